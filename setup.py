@@ -1,0 +1,24 @@
+"""What pyproject.toml cannot say: the mapped folders and the optional C extension."""
+
+from glob import glob
+
+from setuptools import Extension, find_packages, setup
+
+MAPPED = {f"recordbeam.{name}": name for name in ("transforms", "pipelines", "proto")}
+
+setup(
+    packages=[*find_packages("src"), *MAPPED],
+    package_dir={"recordbeam": "src/recordbeam", **MAPPED},
+    package_data={"": ["py.typed", "*.pyi", "*.proto", "*.c", "*.h", "*.html"]},
+    ext_modules=[
+        Extension(
+            "recordbeam.native._loops",
+            sorted(glob("src/recordbeam/native/*.c")),
+            depends=["src/recordbeam/native/loops.h"],
+            define_macros=[("Py_LIMITED_API", "0x030B0000")],
+            py_limited_api=True,
+            optional=True,  # Without a compiler, the reference path gives the same bytes.
+        )
+    ],
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

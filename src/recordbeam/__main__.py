@@ -1,0 +1,3 @@
+from recordbeam.cli.main import main
+
+main()

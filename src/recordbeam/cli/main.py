@@ -1,0 +1,52 @@
+"""The `recordbeam` command: its subcommands, and how errors and warnings reach the user."""
+
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import recordbeam
+from recordbeam.errors import RecordbeamError, RecordbeamWarning
+
+app = typer.Typer(
+    help="Tables, sparse matrices and images to RecordIO training sets, and back.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"recordbeam {recordbeam.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    if issubclass(category, RecordbeamWarning):
+        print(f"warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    """Runs the command line, and exits with the error's code instead of a traceback."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        warnings.simplefilter("always", RecordbeamWarning)
+        try:
+            app(prog_name="recordbeam")
+        except RecordbeamError as error:
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(error.exit_code)
+        except BrokenPipeError:  # As after `recordbeam head ... | head -1`.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,20 @@
+"""The options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+Path = Annotated[str, typer.Argument(help="A dataset, channel, file, folder, glob or URL.")]
+Dataset = Annotated[str, typer.Argument(help="The folder that `recordbeam build` wrote.")]
+Channel = Annotated[str | None, typer.Option("--channel", help="The channel, such as train.")]
+Version = Annotated[
+    str | None,
+    typer.Option("--dataset-version", help="A version's number or id. The default is the latest."),
+]
+StorageOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--storage-option", metavar="PROTOCOL.KEY=VALUE", help="An option for an fsspec store."
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

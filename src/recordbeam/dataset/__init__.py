@@ -1,0 +1,1 @@
+"""A dataset on storage: its manifest, its versions, and finding its shards."""

@@ -1,0 +1,83 @@
+"""From what a user names to the RecordIO files that it means."""
+
+from __future__ import annotations
+
+import glob
+import os
+from dataclasses import dataclass
+
+from recordbeam.dataset import versions
+from recordbeam.dataset.manifest import NAME, Shard
+from recordbeam.dataset.versions import Snapshot
+from recordbeam.errors import NoInputError, UsageError
+from recordbeam.storage.files import File, Storage, absolute, basename, parent, shown
+
+PathLike = str | os.PathLike[str]
+SIDECARS = (".idx", ".lst")  # They stand beside other writers' RecordIO files.
+
+
+@dataclass(frozen=True, slots=True)
+class Located:
+    """Files in reading order. In a dataset, `shards` has the manifest's entry for each."""
+
+    files: list[File]
+    snapshot: Snapshot | None = None
+    channel: str | None = None
+
+    @property
+    def shards(self) -> list[Shard] | None:
+        if self.snapshot is None or self.channel is None:
+            return None
+        return self.snapshot.manifest.channels[self.channel]
+
+
+def find_dataset(
+    storage: Storage, path: PathLike, version: int | str | None = None
+) -> tuple[Snapshot | None, str | None]:
+    """The dataset that a path names, and the channel if the path goes on into one."""
+    url = absolute(path)
+    if basename(url) == NAME:
+        url = parent(url)
+    if (glob.has_magic(url) and not os.path.isdir(url)) or storage.stat(url):
+        return None, None
+    if snapshot := versions.find(storage, url, version):
+        return snapshot, None
+    if "/" in url.split("://")[-1].strip("/") and _may_hold_channel(storage, url):
+        snapshot = versions.find(storage, parent(url), version)
+        if snapshot and basename(url) in snapshot.manifest.channels:
+            return snapshot, basename(url)
+    return None, None
+
+
+def _may_hold_channel(storage: Storage, url: str) -> bool:
+    """False where the folder above has a manifest.json of some other tool's."""
+    file = storage.stat(f"{parent(url)}/{NAME}")
+    return file is None or b'"format_version"' in storage.read(file.url, 0, min(file.size, 4096))
+
+
+def locate(
+    storage: Storage, path: PathLike, channel: str | None = None, version: int | str | None = None
+) -> Located:
+    """The files of a dataset's channel, as its manifest lists them, or of a file, folder or glob."""
+    url = absolute(path)
+    snapshot, named = find_dataset(storage, url, version)
+    if snapshot is None:
+        found = storage.expand(url)
+        files = [f for f in found.values() if f.url == url or not f.url.endswith(SIDECARS)]
+        if not files:
+            raise NoInputError(f"{shown(url)}: no such file, or no files in it. Check the path.")
+        if channel is not None or version is not None:
+            raise UsageError(f"{shown(url)} is not a dataset, so it has no channels or versions.")
+        return Located(files)
+    channels = snapshot.manifest.channels
+    if named and channel not in (None, named):
+        raise UsageError(f'{shown(url)} is the channel "{named}", not "{channel}".')
+    channel = channel or named or (next(iter(channels)) if len(channels) == 1 else None)
+    if channel not in channels or channel is None:
+        fault = f'no channel "{channel}"' if channel else "several channels"
+        raise UsageError(
+            f"{shown(url)} has {fault}. Name one of {', '.join(channels)}, "
+            "with --channel or channel=."
+        )
+    files = [File(f"{snapshot.root}/{shard.path}", shard.bytes) for shard in channels[channel]]
+    return Located(files, snapshot, channel)

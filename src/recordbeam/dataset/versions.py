@@ -1,0 +1,96 @@
+"""Opening a dataset in either layout: plain, or versioned with its commits."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from recordbeam.dataset import manifest as manifests
+from recordbeam.dataset.manifest import Manifest
+from recordbeam.errors import NoInputError, UsageError
+from recordbeam.storage.files import Storage, shown
+
+COMMIT_PATH = re.compile(r"commits/(\d{8})\.json", re.ASCII)
+VERSION_ID = r"\d{8}-[0-9a-f]{8}"
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    """commits/<number>.json. Whoever creates it has published `versions/<id>/`."""
+
+    number: int
+    id: str
+    time: str  # ISO 8601, in UTC.
+    run: str  # Tells the build that committed from one that had the same result.
+
+    def dump(self) -> bytes:
+        return json.dumps({**asdict(self), "path": f"versions/{self.id}"}, indent=1).encode()
+
+
+def commit_path(number: int) -> str:
+    return f"commits/{number:08d}.json"
+
+
+def commit_numbers(storage: Storage, root: str) -> list[int]:
+    """The versions that a dataset has, oldest first. A plain one has none."""
+    matches = (COMMIT_PATH.fullmatch(f"commits/{name}") for name in storage.tree(f"{root}/commits"))
+    return [int(match[1]) for match in matches if match]
+
+
+def read_commit(storage: Storage, root: str, number: int) -> Commit:
+    url = f"{root}/{commit_path(number)}"
+    body = manifests.parse_json(storage.read(url), shown(url))
+    texts = [body.get(key) for key in ("id", "time", "run")] if isinstance(body, dict) else [None]
+    if not all(isinstance(t, str) for t in texts) or not re.fullmatch(VERSION_ID, body["id"]):
+        raise manifests.damaged(shown(url), "it does not name a version")
+    return Commit(number, body["id"], body["time"], body["run"])
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A dataset as one manifest describes it. `root` is the folder that holds that manifest."""
+
+    root: str
+    manifest: Manifest
+    commit: Commit | None = None
+
+    def meta(self, storage: Storage, name: str) -> Any:
+        """The JSON file that the manifest lists under `meta`, or None."""
+        if not (entry := self.manifest.meta.get(name)):
+            return None
+        data = manifests.read_entry(storage, self.root, entry)
+        return manifests.parse_json(data, shown(f"{self.root}/{entry.path}"))
+
+
+def find(storage: Storage, root: str, version: int | str | None = None) -> Snapshot | None:
+    """The dataset in a folder, if there is one: its latest version, or one by number or id."""
+    if file := storage.stat(f"{root}/{manifests.NAME}"):
+        if version not in (None, "latest"):
+            raise UsageError(f"{shown(root)} has no versions: it was built without --versioned.")
+        return Snapshot(root, manifests.load(storage, file))
+    if not (numbers := commit_numbers(storage, root)):
+        return None
+    number = numbers[-1]
+    if version not in (None, "latest"):
+        named = re.fullmatch(r"(\d{1,8})(-[0-9a-f]{8})?", str(version))
+        number = int(named[1]) if named else -1
+    commit = read_commit(storage, root, number) if number in numbers else None
+    if not commit or ("-" in str(version) and version != commit.id):
+        raise NoInputError(
+            f"{shown(root)} has no version {version}. It has {', '.join(map(str, numbers[-20:]))}."
+        )
+    folder = f"{root}/versions/{commit.id}"
+    if not (file := storage.stat(f"{folder}/{manifests.NAME}")):
+        raise manifests.damaged(shown(folder), f"version {number} has lost its manifest")
+    return Snapshot(folder, manifests.load(storage, file), commit)
+
+
+def require(storage: Storage, root: str, version: int | str | None = None) -> Snapshot:
+    if snapshot := find(storage, root, version):
+        return snapshot
+    raise NoInputError(
+        f"{shown(root)} is not a dataset: it has no {manifests.NAME}. "
+        "Give the folder that `recordbeam build` wrote."
+    )

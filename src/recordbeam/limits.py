@@ -1,0 +1,15 @@
+"""Sizes past which input is refused. docs/limits.md lists them for users."""
+
+RECORD_BYTES = 2**29 - 1  # A frame has 29 bits for its length.
+LINE_BYTES = 256 * 2**20
+COLUMNS = 100_000
+TENSOR_SIZE = 2**40  # Positions in one tensor, as its shape declares them.
+TENSOR_RANK = 32
+CATEGORIES = 20_000_000
+CLASSES = 1_000_000  # The most that linear learner takes.
+PIXELS = 100_000_000
+NESTING = 32
+MANIFEST_BYTES = 512 * 2**20
+EXPANSION = 20_000  # Decompressed bytes for each stored byte, once past EXPANSION_FLOOR_BYTES.
+EXPANSION_FLOOR_BYTES = 2**30
+SHUFFLE_BYTES = 256 * 2**30  # Each shard reads from every spilled run, so reads grow as the square.

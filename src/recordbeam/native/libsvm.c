@@ -1,0 +1,181 @@
+/* LibSVM lines in their usual spelling. A line that is unusual or wrong is only reported, and the
+ * plain parser beside the caller reads it or explains it. */
+#include "loops.h"
+#include <math.h>
+#include <stdio.h>
+
+typedef const uint8_t *Text;
+typedef struct { int64_t index, value; } Pair;
+typedef struct { Vec labels, indices, values; double weight; int64_t qid, flags; } Rows;
+
+enum { HAS_WEIGHT = 1, HAS_QID = 2, UNUSUAL = 4 };
+
+static inline int is_digit(uint8_t c) { return (uint8_t)(c - '0') < 10; }
+static inline int is_blank(uint8_t c) { return c == ' ' || c == '\t'; }
+static inline int is_break(uint8_t c) { return c == '\n' || c == '\r'; }
+static inline int is_end(uint8_t c) { return is_break(c) || c == '#'; }
+
+/* The text ends in a line break, at which every reader below stops. */
+static inline Text digits(Text p, uint64_t *value) {
+    uint64_t v = *value;
+    for (; is_digit(*p); p++) v = v * 10 + (*p - '0');
+    *value = v;
+    return p;
+}
+
+static inline Text integer(Text p, int64_t *value) {
+    uint64_t v = 0;
+    Text after = digits(p, &v);
+    *value = (int64_t)v;
+    return after == p || after - p > 18 ? NULL : after;
+}
+
+/* mantissa x 10^exponent, correctly rounded. */
+static double scale(uint64_t mantissa, int exponent) {
+    static const double tens[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                  1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                  1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    if (mantissa <= 1ULL << 53 && abs(exponent) <= 22) /* Both are exact, so it rounds once. */
+        return exponent < 0 ? (double)mantissa / tens[-exponent] : (double)mantissa * tens[exponent];
+#ifdef __SIZEOF_INT128__
+    if (mantissa && exponent < 0 && exponent >= -27) { /* 5^27 fits 63 bits. */
+        uint64_t fives = 1;
+        for (int i = exponent; i < 0; i++) fives *= 5;
+        int shift = 64 + __builtin_clzll(mantissa);
+        unsigned __int128 top = (unsigned __int128)mantissa << shift, quotient = top / fives;
+        return ldexp((double)(quotient | (quotient * fives != top)), exponent - shift);
+    }
+#endif
+    char spelled[48]; /* It has no decimal mark, so the locale does not matter. */
+    snprintf(spelled, sizeof spelled, "%llue%d", (unsigned long long)mantissa, exponent);
+    return strtod(spelled, NULL);
+}
+
+static inline Text number(Text p, double *value) {
+    int negative = *p == '-';
+    uint64_t mantissa = 0, power = 0;
+    Text first = p + (negative | (*p == '+'));
+    p = digits(first, &mantissa);
+    int64_t count = p - first, exponent = 0;
+    if (*p == '.') {
+        Text fraction = p + 1;
+        p = digits(fraction, &mantissa);
+        count += p - fraction;
+        exponent = fraction - p;
+    }
+    if (!count || count > 400) return NULL;
+    if (count > 19) { /* Leading zeros do not fill the mantissa. */
+        for (; *first == '0' || *first == '.'; first++) count -= *first == '0';
+        if (count > 19) return NULL;
+    }
+    if ((*p | 32) == 'e') {
+        Text sign = p + 1;
+        first = sign + (*sign == '-' || *sign == '+');
+        p = digits(first, &power);
+        if (p == first || p - first > 3) return NULL;
+        exponent += *sign == '-' ? -(int64_t)power : (int64_t)power;
+    }
+    double magnitude = scale(mantissa, (int)exponent);
+    *value = magnitude * (1 - 2 * negative);
+    return isinf(magnitude) ? NULL : p;
+}
+
+static int by_index(const void *a, const void *b) {
+    int64_t x = ((const Pair *)a)->index, y = ((const Pair *)b)->index;
+    return (x > y) - (x < y);
+}
+
+/* Sorts the pairs from `first` on. Fails on a repeated index. */
+static int sort_pairs(Rows *r, size_t first) {
+    size_t count = r->indices.count - first;
+    Pair *pairs = r->indices.failed || r->values.failed ? NULL : malloc(count * sizeof *pairs);
+    if (!pairs) return 0;
+    int64_t *indices = r->indices.items + first, *values = r->values.items + first;
+    int distinct = 1;
+    for (size_t i = 0; i < count; i++) pairs[i] = (Pair){indices[i], values[i]};
+    qsort(pairs, count, sizeof *pairs, by_index);
+    for (size_t i = 0; i < count; i++) {
+        indices[i] = pairs[i].index;
+        values[i] = pairs[i].value;
+        if (i && indices[i] == indices[i - 1]) distinct = 0;
+    }
+    free(pairs);
+    return distinct;
+}
+
+static Text parse_line(Text line, Text p, int weights, Rows *r) {
+    Text q = p;
+    double value;
+    while (!is_blank(*q) && !is_end(*q) && *q != ':') q++;
+    if (*p != 'q' && (*q != ':' || (weights && p == line))) {
+        for (;; p++) {
+            if (!(p = number(p, &value))) return NULL;
+            push_double(&r->labels, value);
+            if (*p != ',') break;
+        }
+        if (*p == ':') {
+            if (!(p = number(p + 1, &r->weight))) return NULL;
+            r->flags |= HAS_WEIGHT;
+        }
+        if (!is_blank(*p) && !is_end(*p)) return NULL;
+        while (is_blank(*p)) p++;
+    }
+    if (p[0] == 'q' && p[1] == 'i' && p[2] == 'd' && p[3] == ':') {
+        if (!(p = integer(p + 4, &r->qid)) || (!is_blank(*p) && !is_end(*p))) return NULL;
+        r->flags |= HAS_QID;
+    }
+    size_t first = r->indices.count;
+    int sorted = 1;
+    for (int64_t index, previous = -1;; previous = index) {
+        while (is_blank(*p)) p++;
+        if (is_end(*p)) break;
+        if (!(p = integer(p, &index)) || *p != ':' || !(p = number(p + 1, &value))) return NULL;
+        if (!is_blank(*p) && !is_end(*p)) return NULL;
+        sorted &= index > previous;
+        push(&r->indices, index);
+        push_double(&r->values, value);
+    }
+    return sorted || sort_pairs(r, first) ? p : NULL;
+}
+
+/* parse_libsvm(text, weights) -> (rows, labels, indices, values, line count).
+ * `rows` has, for each line that holds one: the lines before it, its offset, its flags, the ends
+ * of its labels and of its pairs, its qid and its weight (a double). With `weights`, a pair that
+ * opens a line is label:weight. */
+PyObject *parse_libsvm(PyObject *self, PyObject *args) {
+    const char *bytes; /* Immutable, so the final line break stays. */
+    Py_ssize_t size;
+    int weights;
+    if (!PyArg_ParseTuple(args, "y#p", &bytes, &size, &weights)) return NULL;
+    Text base = (Text)bytes, end = base + size;
+    if (size && !is_break(end[-1])) return PyErr_Format(PyExc_ValueError, "no final line break");
+    Vec rows = {0};
+    Rows r = {{0}};
+    int64_t line = 0;
+    Py_BEGIN_ALLOW_THREADS
+    for (Text start = base; start < end; line++) {
+        Text p = start;
+        while (is_blank(*p)) p++;
+        if (!is_end(*p)) {
+            size_t labels = r.labels.count, indices = r.indices.count, values = r.values.count;
+            r.weight = 1;
+            r.qid = r.flags = 0;
+            if (!(p = parse_line(start, p, weights, &r))) {
+                r.labels.count = labels;
+                r.indices.count = indices;
+                r.values.count = values;
+                r.flags = UNUSUAL;
+                p = start;
+            }
+            int64_t facts[] = {line, start - base, r.flags, (int64_t)r.labels.count,
+                               (int64_t)r.indices.count, r.qid};
+            for (int i = 0; i < 6; i++) push(&rows, facts[i]);
+            push_double(&rows, r.weight);
+        }
+        while (!is_break(*p)) p++;
+        start = p + 1 + (*p == '\r' && p + 1 < end && p[1] == '\n');
+    }
+    Py_END_ALLOW_THREADS
+    return Py_BuildValue("NNNNL", vec_finish(&rows), vec_finish(&r.labels), vec_finish(&r.indices),
+                         vec_finish(&r.values), (long long)line);
+}

@@ -1,0 +1,37 @@
+#include "loops.h"
+
+int vec_grow(Vec *v) {
+    size_t room = v->room ? v->room * 2 : 1024;
+    int64_t *items = v->failed ? NULL : realloc(v->items, room * 8);
+    if (!items) {
+        v->failed = 1;
+        return 0;
+    }
+    v->items = items;
+    v->room = room;
+    return 1;
+}
+
+PyObject *vec_finish(Vec *v) {
+    PyObject *result = v->failed
+        ? PyErr_NoMemory()
+        : PyByteArray_FromStringAndSize((const char *)v->items, (Py_ssize_t)v->count * 8);
+    free(v->items);
+    return result;
+}
+
+static PyMethodDef methods[] = {
+    {"walk_frames", walk_frames, METH_VARARGS, NULL},
+    {"gather", gather, METH_VARARGS, NULL},
+    {"encode_records", encode_records, METH_VARARGS, NULL},
+    {"locate_tensors", locate_tensors, METH_VARARGS, NULL},
+    {"unpack_varints", unpack_varints, METH_VARARGS, NULL},
+    {"scan_csv", scan_csv, METH_VARARGS, NULL},
+    {"parse_libsvm", parse_libsvm, METH_VARARGS, NULL},
+    {"hash_text", hash_text, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "_loops", NULL, 0, methods};
+
+PyMODINIT_FUNC PyInit__loops(void) { return PyModule_Create(&module); }

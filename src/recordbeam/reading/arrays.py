@@ -1,0 +1,128 @@
+"""rb.read: all records as arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from recordbeam.dataset.locate import locate
+from recordbeam.errors import DataError, UsageError
+from recordbeam.reading.sources import Source, file_blocks, is_path, stream_blocks
+from recordbeam.storage.files import Storage
+from recordbeam.wire import codec
+from recordbeam.wire.frames import Place
+from recordbeam.wire.rows import Rows, Stack
+from recordbeam.wire.spans import Array
+
+
+def read(
+    source: Source,
+    *,
+    channel: str | None = None,
+    version: int | str | None = None,
+    features: str | None = None,
+    label: str | None = None,
+    storage_options: Any = None,
+) -> tuple[Any, Any]:
+    """Reads every record into memory, as `(X, y)`.
+
+    `source` is a dataset, a channel, a file, a folder, a glob, a URL, bytes or a binary file.
+    X is an ndarray [rows, *shape] or a csr_array. y has the shape (rows,) or (rows, k), or is
+    None. Where records have several tensors and none is called "values", name the ones to read
+    with `features` and `label`.
+    """
+    size = 0
+    if is_path(source):
+        storage = Storage(storage_options)
+        located = locate(storage, str(source), channel, version)
+        blocks, size = file_blocks(storage, located), sum(file.size for file in located.files)
+    else:
+        blocks = stream_blocks(source)
+    return to_arrays(codec.decode_blocks(blocks), features, label, size)
+
+
+def to_arrays(
+    batches: Iterable[tuple[Place, Rows]], features: str | None, label: str | None, size: int = 0
+) -> tuple[Any, Any]:
+    """Joins decoded batches. `size`, the stored bytes, lets dense values be copied only once."""
+    data, labels, count = _Joiner(size), _Joiner(size), 0
+    for place, rows in batches:
+        data.add(main_stack(rows.features, features, "features"), place, rows)
+        labels.add(main_stack(rows.labels, label, "label"), place, rows)
+        count += len(rows)
+    x, y = data.finish(), labels.finish()
+    return np.empty((count, 0), np.float32) if x is None else x.array(), label_array(y)
+
+
+def main_stack(stacks: Mapping[str, Stack], name: str | None, keyword: str) -> Stack | None:
+    """The tensor with this name, else the one called "values", else the only one."""
+    if name is None and len(stacks) <= 1:
+        return next(iter(stacks.values()), None)
+    if (name or "values") not in stacks:
+        raise UsageError(
+            f'the records have no {keyword} tensor "{name or "values"}". '
+            f"Name one of {', '.join(stacks) or '(none)'} with {keyword}=."
+        )
+    return stacks[name or "values"]
+
+
+def label_array(stack: Stack | None) -> Any:
+    """Labels as users expect them: single ones lose their axis."""
+    if stack is None:
+        return None
+    array = stack.array()
+    return array[:, 0] if stack.keys is None and array.shape[1:] == (1,) else array
+
+
+def require_even(stack: Stack, size: int | None, place: Place) -> int | None:
+    """The one length of the records, which must be `size` if that is known."""
+    if stack.keys is not None or not len(stack):
+        return stack.size
+    lengths = np.diff(stack.bounds()) if stack.size is None else np.array([stack.size])
+    size = int(lengths[0]) if size is None else size
+    if len(odd := np.flatnonzero(lengths != size)):
+        raise DataError(
+            f"{place.path}: record {place.record + odd[0]} has {lengths[odd[0]]} values, but the "
+            f"records before it have {size}. Read records of different lengths with rb.open, or "
+            "pad them with rb.batches(..., padding=True)."
+        )
+    return size
+
+
+class _Joiner:
+    """Collects stacks. Dense ones go straight into one array, while their block is in the cache."""
+
+    def __init__(self, stored_bytes: int) -> None:
+        self._stored_bytes = stored_bytes
+        self._size: int | None = None
+        self._room: Array | None = None
+        self._used = 0
+        self._shape: tuple[int, ...] = ()
+        self._rest: list[Stack] = []
+
+    def add(self, stack: Stack | None, place: Place, rows: Rows) -> None:
+        if stack is None:
+            return
+        self._size = require_even(stack, self._size, place)
+        if self._room is None and not self._rest and stack.offsets is None:
+            # Too high a guess costs nothing: pages that are never touched are never backed.
+            guess = math.ceil(self._stored_bytes / (rows.nbytes / len(rows) + 8))
+            self._room = np.empty((guess, stack.values.shape[1]), stack.values.dtype)
+            self._shape = stack.shape
+        room, end = self._room, self._used + len(stack)
+        fits = room is not None and end <= len(room) and stack.values.dtype == room.dtype
+        if room is not None and fits and stack.offsets is None and not self._rest:
+            room[self._used : end] = stack.values
+            self._used = end
+        else:
+            self._rest.append(
+                stack if stack.offsets is not None else stack.take(np.arange(len(stack)))
+            )
+
+    def finish(self) -> Stack | None:
+        if self._room is not None and self._used:
+            self._rest.insert(0, Stack(self._room[: self._used], shape=self._shape))
+        return Stack.concat(self._rest) if self._rest else None

@@ -1,0 +1,1 @@
+"""Files, local or behind any fsspec URL. Only `files.py` touches fsspec."""

@@ -1,0 +1,1 @@
+"""The wire formats: batches of tensors, Record messages and RecordIO frames."""

@@ -1,0 +1,56 @@
+"""Numbers of any type into one that a tensor can hold, with an account of what that changes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recordbeam.errors import UsageError
+from recordbeam.wire.rows import DTYPES
+from recordbeam.wire.spans import Array
+
+_NONE = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True, slots=True)
+class Cast:
+    """The values, and flat positions: of those that do not fit, and of rounded whole numbers."""
+
+    values: Array
+    unfit: Array
+    rounded: Array
+
+
+def tensor_dtype(dtype: Any, option: str = "dtype") -> np.dtype[Any]:
+    """The NumPy type of a tensor, from anything that names one."""
+    try:
+        if np.dtype(dtype).name in DTYPES:
+            return np.dtype(np.dtype(dtype).name)
+    except TypeError:
+        pass
+    raise UsageError(f"{option}={dtype!r} cannot be stored. Choose one of {', '.join(DTYPES)}.")
+
+
+def unfit_reason(dtype: np.dtype[Any]) -> str:
+    if dtype.kind == "i":
+        return "is not a whole number in the range of int32"
+    return f"is too large for {dtype}"
+
+
+def cast(values: Array, dtype: np.dtype[Any]) -> Cast:
+    """Casts real numbers. Fractions may round; NaN and infinity fit only the float types."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        out = values.astype(dtype, copy=False)
+        widened = np.can_cast(values.dtype, dtype) and values.itemsize < 8
+        if values.dtype == dtype or widened or not values.size:
+            return Cast(out, _NONE, _NONE)
+        if dtype.kind == "i":
+            return Cast(out, np.flatnonzero(out != values), _NONE)
+        exact = 2.0 ** (np.finfo(dtype).nmant + 1)  # Every whole number below this is exact.
+        if -exact < out.min() and out.max() < exact:
+            return Cast(out, _NONE, _NONE)
+        large = np.flatnonzero(np.abs(out) >= exact)
+        before, after = values.flat[large], out.flat[large]
+        changed = after.astype(values.dtype) != before
+        whole = (np.abs(after) < 2.0**64) & (before == np.floor(before))
+        return Cast(out, large[np.isinf(after) & changed], large[whole & changed])

@@ -1,0 +1,110 @@
+"""The plain path, one record at a time on the protobuf library.
+
+It stands in where the C extension is not built, reads the records that the fast path finds
+unusual, explains the ones that are wrong, and is the fast path's oracle in tests.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from recordbeam import limits
+from recordbeam.errors import DataError
+from recordbeam.wire import frames, messages
+from recordbeam.wire.rows import Blobs, Rows, Stack, key_dtype
+
+
+def to_record(rows: Rows, row: int) -> Any:
+    """The Record of one row."""
+    record = messages.Record()
+    for group, name, stack in rows.stacks():
+        one = stack.take(slice(row, row + 1))
+        tensor = getattr(getattr(record, group)[name], f"{one.values.dtype}_tensor")
+        tensor.SetInParent()
+        tensor.values.extend(one.values.reshape(-1).tolist())
+        if one.keys is not None:
+            tensor.keys.extend(one.keys.tolist())
+        inner = max(math.prod(one.shape[1:]), 1)
+        tensor.shape.extend(one.values.size // inner if n < 0 else n for n in one.shape)
+    if rows.uids is not None:
+        record.uid = rows.uids[row].decode()
+    return record
+
+
+def encode(rows: Rows) -> Blobs:
+    return frames.frame_all(messages.serialize(to_record(rows, row)) for row in range(len(rows)))
+
+
+def parse_record(stored: bytes, place: object) -> Any:
+    """The Record in the frames of one record.
+
+    AWS's writers cut a long payload anywhere, and dmlc's drop a magic word at each cut. The frames
+    do not say which, so the joining that gives a Record is the right one.
+    """
+    parts = frames.parts(stored)
+    for joint in (b"", frames.MAGIC)[: len(parts)]:
+        payload = joint.join(parts)
+        try:
+            record = messages.parse(payload)
+        except (DecodeError, UnicodeDecodeError):
+            continue
+        if record.ListFields() or not payload:
+            return record
+    raise DataError(
+        f"{place}: the frame is sound, but its payload is not a SageMaker Record. "
+        "The file is damaged, or holds another kind of record, such as MXNet images."
+    )
+
+
+def to_stack(value: Any, where: str) -> Stack:
+    """A one-row stack from a Value that holds a tensor. `where` starts any error."""
+    kind = value.WhichOneof("value")
+    if kind in (None, "bytes"):
+        raise DataError(
+            f"{where} holds {kind or 'nothing'}, not a tensor. Read such records with rb.open."
+        )
+    tensor = getattr(value, kind)
+    values = np.array(tensor.values, kind.removesuffix("_tensor"))
+    shape = tuple(tensor.shape)
+    if len(shape) > limits.TENSOR_RANK or math.prod(n or 1 for n in shape) > limits.TENSOR_SIZE:
+        raise DataError(
+            f"{where} declares the shape {list(shape[:8])}, past the limit of "
+            f"{limits.TENSOR_SIZE:,} positions and {limits.TENSOR_RANK} axes. Write the file again."
+        )
+    size = math.prod(shape)
+    if not tensor.keys and (not shape or len(values) == size):
+        return Stack(values.reshape(1, len(values)), shape=shape)
+    if not tensor.keys and len(values):
+        fault = f"has {len(values)} values, but its shape {list(shape)} needs {size}"
+    elif not shape:
+        fault = "is sparse but has no shape"
+    elif len(tensor.keys) != len(values):
+        fault = f"has {len(tensor.keys)} keys for {len(values)} values"
+    elif (greatest := max(tensor.keys, default=-1)) >= size:
+        fault = f"has the key {greatest}, outside its shape {list(shape)}"
+    else:
+        keys = np.array(tensor.keys, key_dtype(size))
+        return Stack(values, np.array([0, len(values)], np.int64), keys, shape)
+    raise DataError(f"{where} {fault}. Fix the writer, and write the file again.")
+
+
+def to_rows(record: Any, place: object) -> Rows:
+    """A batch of one Record, without its metadata and configuration."""
+    features, labels = (
+        {
+            name: to_stack(getattr(record, group)[name], f'{place}: {group} "{name}"')
+            for name in sorted(_text(key, place) for key in getattr(record, group))
+        }
+        for group in ("features", "label")
+    )
+    uid = record.uid if isinstance(record.uid, bytes) else record.uid.encode()
+    uids = Blobs.of([uid]) if record.HasField("uid") else None
+    return Rows(1, features, labels, uids)
+
+
+def _text(name: str | bytes, place: object) -> str:
+    if isinstance(name, bytes):  # What protobuf gives for a proto2 string that is not UTF-8.
+        raise DataError(f"{place}: the tensor name {name!r} is not text. Write the file again.")
+    return name

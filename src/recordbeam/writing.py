@@ -1,0 +1,139 @@
+"""rb.write: arrays to one RecordIO-protobuf file, without Beam."""
+
+import collections
+import io
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import IO, Any
+
+import numpy as np
+
+from recordbeam.dataset.locate import PathLike
+from recordbeam.errors import DataError, RecordbeamWarning, UsageError
+from recordbeam.storage.files import Storage, absolute
+from recordbeam.wire import codec
+from recordbeam.wire.casting import cast, tensor_dtype, unfit_reason
+from recordbeam.wire.rows import Blobs, Rows, Stack
+from recordbeam.wire.spans import row_of
+
+BATCH_BYTES = 2**19  # A batch and its frames stay in the CPU's cache.
+
+
+def write(
+    target: PathLike | IO[bytes],
+    data: Any,
+    labels: Any = None,
+    *,
+    dtype: Any = None,
+    label_dtype: Any = None,
+    storage_options: Any = None,
+) -> int:
+    """Writes one record for each row, and returns how many.
+
+    `data` is an array with the rows on its first axis, or any SciPy sparse matrix. `labels` has
+    the shape (rows,) or (rows, k). Both are stored as float32, unless `dtype` or `label_dtype`
+    says float64 or int32. A value that does not fit is an error, and then nothing is written.
+    """
+    types = tensor_dtype(dtype or "float32"), tensor_dtype(label_dtype or "float32", "label_dtype")
+    rows = array_rows(data, labels)
+    if not isinstance(target, str | os.PathLike):  # A stream cannot take anything back.
+        collections.deque(cast_batches(rows, *types, warn=False), 0)
+    return write_frames(target, map(codec.encode, cast_batches(rows, *types)), storage_options)
+
+
+def write_frames(
+    target: PathLike | IO[bytes], blocks: Iterable[Blobs], storage_options: Any = None
+) -> int:
+    """Writes framed records to a binary file, or all at once to a path. Returns how many."""
+    if isinstance(target, str | os.PathLike):
+        url = absolute(target)
+        with Storage(storage_options).upload(url) as upload:
+            count = _write_all(upload, blocks)
+            upload.commit(url)
+        return count
+    if not hasattr(target, "write") or isinstance(target, io.TextIOBase):
+        raise UsageError(
+            f"cannot write records to {type(target).__name__}. Give a path, a URL, or a file "
+            'opened with "wb".'
+        )
+    return _write_all(target, blocks)
+
+
+def _write_all(file: Any, blocks: Iterable[Blobs]) -> int:
+    count = 0
+    for block in blocks:
+        rest = block.data.data
+        while len(rest):  # An unbuffered file may take only some.
+            written = file.write(rest)
+            rest = rest[len(rest) if written is None else written :]
+        count += len(block)
+    return count
+
+
+def _numbers(given: Any, name: str) -> Any:
+    try:
+        array = given if hasattr(given, "tocsr") else np.asarray(given)
+        if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
+            array = np.ma.filled(given.astype(np.float64), np.nan)
+        if array.dtype == object and not any(isinstance(v, str | bytes) for v in array.flat):
+            array = array.astype(np.float64)
+    except (ValueError, TypeError) as error:
+        raise DataError(f"{name} is not an array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise DataError(f"{name} has the type {array.dtype}. Give real numbers or booleans.")
+    return array
+
+
+def array_rows(data: Any, labels: Any = None) -> Rows:
+    """A batch of arrays as they are, after checking that they belong together."""
+    data = _numbers(data, "the data")
+    if data.ndim < 2 or (data.ndim > 2 and hasattr(data, "tocsr")):
+        raise DataError(
+            f"the data has the shape {data.shape}, but needs rows and columns. Use "
+            "reshape(-1, 1) for one column, or reshape(1, -1) for one row."
+        )
+    if labels is None:
+        return Rows(data.shape[0], {"values": Stack.of(data)})
+    labels = _numbers(labels, "the label array")
+    if labels.shape[:1] != data.shape[:1]:
+        turned = labels.shape[:1] == data.shape[-1:] or labels.shape[-1:] == data.shape[:1]
+        raise DataError(
+            f"the data has the shape {data.shape} and the labels {labels.shape}, but each row "
+            "needs one label."
+            + (" An array looks transposed: rows go on the first axis." if turned else "")
+        )
+    labels = labels.reshape(-1, 1) if labels.ndim == 1 else labels
+    return Rows(data.shape[0], {"values": Stack.of(data)}, {"values": Stack.of(labels)})
+
+
+def cast_batches(
+    rows: Rows, dtype: np.dtype[Any], label_dtype: np.dtype[Any], *, warn: bool = True
+) -> Iterator[Rows]:
+    """The rows in cache-sized batches of the stored types."""
+    rounded: dict[str, str] = {}
+
+    def convert(stack: Stack, dtype: np.dtype[Any], name: str, first: int) -> Stack:
+        result = cast(stack.values, dtype)
+        for position in (*result.unfit[:1], *result.rounded[:1]):
+            row = int(row_of(stack.bounds(), position))
+            column = position - stack.bounds()[row] if stack.keys is None else stack.keys[position]
+            cell = f"{name}, row {first + row}, column {column}: {stack.values.flat[position]}"
+            if len(result.unfit):
+                raise DataError(f"{cell} {unfit_reason(dtype)}. Fix it, or store float64.")
+            rounded.setdefault(name, f"{cell} is rounded in {dtype}")
+        return replace(stack, values=result.values)
+
+    step = max(1, BATCH_BYTES * len(rows) // max(rows.nbytes, 1))
+    for first in range(0, len(rows), step):
+        batch = rows.take(slice(first, first + step))
+        yield replace(
+            batch,
+            features={n: convert(s, dtype, "data", first) for n, s in batch.features.items()},
+            labels={n: convert(s, label_dtype, "labels", first) for n, s in batch.labels.items()},
+        )
+    for message in rounded.values() if warn else ():
+        warnings.warn(
+            f"{message}, as other large whole numbers may be.", RecordbeamWarning, stacklevel=4
+        )

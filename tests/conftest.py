@@ -1,0 +1,70 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from recordbeam import native
+
+# No client may look for real credentials or a metadata server.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_DEFAULT_REGION="us-east-1",
+    NO_GCE_CHECK="true",
+    GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
+    SAGEMAKER_SUPPRESS_V2_WARNING="1",
+)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+pytest_plugins = ["servers"]
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of public sample files."""
+    if not os.environ.get("RECORDBEAM_CORPUS"):
+        pytest.skip("RECORDBEAM_CORPUS is not set")
+    return Path(os.environ["RECORDBEAM_CORPUS"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def sdk():
+    """SageMaker SDK v2's writers and readers: the bytes to match."""
+    from sagemaker.amazon import common
+
+    return common
+
+
+@pytest.fixture(params=["extension", "reference"])
+def either_path(request, monkeypatch):
+    """Runs a test with the C extension, and again without it."""
+    if request.param == "reference":
+        monkeypatch.setattr(native, "loops", lambda: None)
+    elif native.loops() is None:
+        pytest.skip("the C extension is not built")
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs the command line in its own process, in tmp_path, and checks the exit code."""
+
+    def run(*args, code=0, **options):
+        command = [sys.executable, "-m", "recordbeam", *map(str, args)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **options)
+        assert done.returncode == code, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run

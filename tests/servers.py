@@ -1,0 +1,36 @@
+"""Real servers on loopback, as fixtures."""
+
+import uuid
+from dataclasses import dataclass
+
+import pytest
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """An empty bucket, and the storage options that reach it."""
+
+    url: str
+    options: dict
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint():
+    import logging
+
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield "http://{}:{}".format(*server.get_host_and_port())
+    server.stop()
+
+
+@pytest.fixture
+def s3(s3_endpoint):
+    import boto3
+
+    name = f"bucket-{uuid.uuid4().hex[:12]}"
+    boto3.client("s3", endpoint_url=s3_endpoint).create_bucket(Bucket=name)
+    return Bucket(f"s3://{name}", {"s3": {"endpoint_url": s3_endpoint}})
