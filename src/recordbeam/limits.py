@@ -10,6 +10,7 @@ CLASSES = 1_000_000  # The most that linear learner takes.
 PIXELS = 100_000_000
 NESTING = 32
 MANIFEST_BYTES = 512 * 2**20
+SCHEMA_BYTES = 16 * 2**20
 EXPANSION = 20_000  # Decompressed bytes for each stored byte, once past EXPANSION_FLOOR_BYTES.
 EXPANSION_FLOOR_BYTES = 2**30
 SHUFFLE_BYTES = 256 * 2**30  # Each shard reads from every spilled run, so reads grow as the square.

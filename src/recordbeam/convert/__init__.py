@@ -1,0 +1,1 @@
+"""Rows of loose values to arrays, and back."""
