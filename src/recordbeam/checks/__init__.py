@@ -1,0 +1,1 @@
+"""Whether records are sound, and whether a SageMaker algorithm will take them."""
