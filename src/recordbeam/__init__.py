@@ -18,6 +18,8 @@ from recordbeam.errors import (
 )
 
 if TYPE_CHECKING:
+    from recordbeam.checks.verify import verify
+    from recordbeam.exporting.export import export
     from recordbeam.reading.arrays import read
     from recordbeam.wire.messages import Record
     from recordbeam.writing import write
@@ -26,7 +28,9 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Record": "wire.messages",
+    "export": "exporting.export",
     "read": "reading.arrays",
+    "verify": "checks.verify",
     "write": "writing",
 }
 
@@ -40,7 +44,9 @@ __all__ = [
     "RunnerError",
     "StorageError",
     "UsageError",
+    "export",
     "read",
+    "verify",
     "write",
 ]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -83,8 +83,12 @@ def judge(
     content_type: str,
     objective: str | None = None,
     classes: list[str] | None = None,
+    unread: Mapping[str, int] | None = None,
 ) -> Verdict:
-    """Whether the algorithm takes these channels, and the settings to train it with."""
+    """Whether the algorithm takes these channels, and the settings to train it with.
+
+    `unread` gives the rows of the dataset's other channels, where only some were read.
+    """
     rules = rules_for(algorithm, objective)
     if content_type != rules.content_type:
         kinds = ["RecordIO-protobuf", "MXNet image records"]
@@ -94,7 +98,8 @@ def judge(
             algorithm, [f"{algorithm} reads {wanted}, not {found}. Build from {source}."]
         )
     facts = functools.reduce(lambda a, b: a.merge(b), (c.facts for c in channels.values()))
-    findings = [*_channels(rules, channels), *_features(rules, facts)]
+    rows = {**(unread or {}), **{name: channel.facts.rows for name, channel in channels.items()}}
+    findings = [*_channels(rules, channels, rows), *_features(rules, facts)]
     label = facts.labels.get("values")
     if rules.labels == "target":
         findings += (faults := [*_one_label(rules, facts)])
@@ -111,7 +116,7 @@ def judge(
         elif rules.labels in ("classes", "boxes"):
             findings += _image_labels(rules, facts)
 
-    measures = _measures(rules, facts, channels, classes)
+    measures = _measures(rules, facts, rows.get("train", facts.rows), classes)
     settings = {**rules.hyperparameters, **rules.objectives.get(objective or "", {})}
     if rules.labels == "classes" and label and label.greatest_size > 1:
         settings |= {"multi_label": 1, "num_classes": label.greatest_size}
@@ -142,11 +147,8 @@ def judge(
     )
 
 
-def _measures(
-    rules: Rules, facts: Facts, channels: Mapping[str, Channel], classes: list[str] | None
-) -> dict[str, int]:
+def _measures(rules: Rules, facts: Facts, rows: int, classes: list[str] | None) -> dict[str, int]:
     sizes = {n: t.greatest_size if (t := facts.features.get(n)) else 0 for n in rules.features}
-    rows = channels["train"].facts.rows if "train" in channels else facts.rows
     label = facts.labels.get("values")
     count = facts.boxes.greatest_class + 1 if rules.labels == "boxes" else _count(label, None)
     return {
@@ -163,7 +165,7 @@ def _count(label: TensorFacts | None, classes: list[str] | None) -> int:
     return max(int(label.greatest or 0) + 1 if label else 0, len(classes or ()))
 
 
-def _channels(rules: Rules, channels: Mapping[str, Channel]) -> Findings:
+def _channels(rules: Rules, channels: Mapping[str, Channel], present: Container[str]) -> Findings:
     for name, channel in channels.items():
         if name not in rules.channels:
             known = " or ".join(rules.channels)
@@ -175,7 +177,7 @@ def _channels(rules: Rules, channels: Mapping[str, Channel]) -> Findings:
                 "Build with --shards 1.",
             )
     for name in rules.needs:
-        if name not in channels:
+        if name not in present:
             yield WARNING, f'also needs a channel "{name}". Make one with --split.'
 
 
@@ -193,7 +195,9 @@ def _layout(what: str, tensor: TensorFacts, rows: int, ragged: str | None) -> Fi
 
 
 def _dtype(rules: Rules, what: str, tensor: TensorFacts) -> Findings:
-    if tensor.dtypes != [rules.dtype]:
+    if "uint8" in tensor.dtypes:
+        yield ERROR, f"reads tensors, but {what} holds Bytes. Write numbers instead."
+    elif tensor.dtypes != [rules.dtype]:
         verb = "takes only" if rules.other_dtype == ERROR else "is only known to take"
         yield (
             rules.other_dtype,
@@ -245,7 +249,7 @@ def _features(rules: Rules, facts: Facts) -> Findings:
         elif tensor.empty_rows:
             yield (
                 rules.empty_rows,
-                f"may not want the {tensor.empty_rows:,} all-zero rows of {what}: "
+                f"would get {tensor.empty_rows:,} empty or all-zero rows in {what}, and "
                 f"{rules.empty_rows_reason}. Remove them"
                 + (", or build with --dense." if rules.labels else "."),
             )

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import recordbeam
+from recordbeam.cli import looking
 from recordbeam.errors import RecordbeamError, RecordbeamWarning
 
 app = typer.Typer(
@@ -16,6 +17,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+for _command in (looking.inspect, looking.head, looking.verify, looking.export, looking.report):
+    app.command()(_command)
 
 
 def _print_version(wanted: bool) -> None:

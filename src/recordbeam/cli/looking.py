@@ -1,0 +1,158 @@
+"""The commands that look at RecordIO: inspect, head, verify, export and report."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from recordbeam.checks.algorithms import OBJECTIVES, RULES
+from recordbeam.cli import options
+from recordbeam.inspecting.wording import counted, size_text
+
+
+def inspect(
+    path: options.Path,
+    channel: options.Channel = None,
+    version: options.Version = None,
+    storage_option: options.StorageOptions = None,
+    as_json: options.Json = False,
+) -> None:
+    """Say what a dataset or file holds: rows, tensors, shards and versions.
+
+    A dataset is described from its manifest. Other files are read to their end.
+
+    \b
+    Examples:
+      recordbeam inspect out
+      recordbeam inspect s3://bucket/train/ --json
+    """
+    from recordbeam.inspecting.summary import summarize, summary_text
+    from recordbeam.storage.files import Storage
+
+    summary = summarize(Storage(storage_option), path, channel, version)
+    print(json.dumps(summary) if as_json else summary_text(summary))
+
+
+def head(
+    path: options.Path,
+    count: Annotated[int, typer.Option("-n", "--records", min=0, help="How many records.")] = 5,
+    channel: options.Channel = None,
+    version: options.Version = None,
+    storage_option: options.StorageOptions = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show the first records. With --json, no value is left out.
+
+    \b
+    Examples:
+      recordbeam head out/train
+      recordbeam head predictions.out -n 20 --json
+    """
+    from recordbeam.dataset.locate import locate
+    from recordbeam.inspecting.head import first_records, head_text
+    from recordbeam.storage.files import Storage
+
+    storage = Storage(storage_option)
+    located = locate(storage, path, channel, version)
+    if as_json:
+        print(json.dumps({"records": list(first_records(storage, located, count))}))
+    else:
+        for line in head_text(storage, located, count):
+            print(line)
+
+
+def verify(
+    path: options.Path,
+    algorithm: Annotated[
+        str | None,
+        typer.Option("--for", metavar="ALGORITHM", help=f"Check the rules of {', '.join(RULES)}."),
+    ] = None,
+    objective: Annotated[
+        str | None, typer.Option(help=f"What the label is for: {', '.join(OBJECTIVES)}.")
+    ] = None,
+    channel: options.Channel = None,
+    version: options.Version = None,
+    storage_option: options.StorageOptions = None,
+    as_json: options.Json = False,
+) -> None:
+    """Check every record and checksum, in all channels. Exits with 3 on a fault.
+
+    \b
+    Examples:
+      recordbeam verify out
+      recordbeam verify s3://bucket/train/ --for linear-learner --objective binary
+    """
+    from recordbeam.checks.verify import examine
+    from recordbeam.storage.files import Storage
+
+    result = examine(Storage(storage_option), path, algorithm, objective, channel, version)
+    if as_json:
+        print(json.dumps({"ok": not result.errors, **asdict(result)}))
+    result.settle()
+    if not as_json:
+        for found in result.channels.values():
+            rows, files = counted(found["rows"], "record"), counted(found["shards"], "file")
+            print(f"{found['path']}: ok, {rows} in {files}, {size_text(found['bytes'])}")
+        if result.verdict:
+            print(result.verdict.text())
+
+
+def export(
+    path: options.Path,
+    output: Annotated[
+        str, typer.Option("-o", "--output", help="A .csv, .parquet, .libsvm or .npz file, or URL.")
+    ],
+    join: Annotated[
+        str | None,
+        typer.Option(metavar="DATASET", help="Put a batch transform's output beside its ids."),
+    ] = None,
+    format: Annotated[
+        str | None, typer.Option(help="csv, parquet, libsvm or npz, if not the extension.")
+    ] = None,
+    index_base: Annotated[int, typer.Option(help="LibSVM's first index: 0 or 1.")] = 1,
+    channel: options.Channel = None,
+    version: options.Version = None,
+    storage_option: options.StorageOptions = None,
+) -> None:
+    """Turn records or predictions back into CSV, Parquet, LibSVM or NPZ.
+
+    \b
+    Examples:
+      recordbeam export out/train -o train.parquet
+      recordbeam export s3://bucket/predictions/ --join out -o scores.csv
+    """
+    from recordbeam.exporting import export as exporting
+    from recordbeam.storage.files import absolute, shown
+
+    rows = exporting.export(
+        path,
+        output,
+        join=join,
+        format=format,
+        index_base=index_base,
+        channel=channel,
+        version=version,
+        storage_options=storage_option,
+    )
+    print(f"Wrote {counted(rows, 'row')} to {shown(absolute(output))}")
+
+
+def report(
+    dataset: options.Dataset,
+    output: Annotated[str, typer.Option("-o", "--output", help="The HTML file or URL to write.")],
+    channel: options.Channel = None,
+    version: options.Version = None,
+    storage_option: options.StorageOptions = None,
+) -> None:
+    """Write one HTML page with plots: channels, labels, columns and rejected rows.
+
+    \b
+    Example:
+      recordbeam report out -o report.html
+    """
+    from recordbeam.inspecting.report import write_report
+    from recordbeam.storage.files import Storage, absolute, shown
+
+    write_report(Storage(storage_option), dataset, output, channel, version)
+    print(f"Wrote {shown(absolute(output))}")

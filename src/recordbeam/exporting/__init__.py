@@ -1,0 +1,1 @@
+"""Records back to CSV, Parquet, LibSVM and NPZ."""

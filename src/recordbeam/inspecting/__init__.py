@@ -1,0 +1,1 @@
+"""Showing people what records and datasets hold: inspect, head and report."""

@@ -1,0 +1,125 @@
+"""`recordbeam head`: the first records, with a dataset's column and class names."""
+
+from __future__ import annotations
+
+import base64
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from recordbeam.checks import payloads
+from recordbeam.dataset.columns import UNSEEN, Block, Columns, columns_of
+from recordbeam.dataset.locate import Located
+from recordbeam.inspecting.wording import counted, printable, size_text, some
+from recordbeam.reading.sources import file_blocks
+from recordbeam.storage.files import Storage
+from recordbeam.wire import reference
+
+SHOWN_VALUES = 16
+_TEXTS = ("uid", "metadata", "configuration")
+_NOT_JSON = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+
+
+def first_records(storage: Storage, located: Located, count: int) -> Iterator[dict[str, Any]]:
+    """Whole records, as `head --json` prints them. Nothing is read far past the last."""
+    stored = (
+        (place.after(block, number), block[number])
+        for place, block in file_blocks(storage, located)
+        for number in range(len(block))
+    )
+    for place, data in itertools.islice(stored, count):
+        record = payloads.record(data, place)
+        yield {
+            "file": place.path,
+            "record": place.record,
+            "offset": place.offset,
+            **{name: _text(getattr(record, name)) for name in _TEXTS if record.HasField(name)},
+            **{
+                group: {
+                    _text(name): _value(value, f'{place}: {group} "{name}"')
+                    for name, value in sorted(
+                        getattr(record, group).items(), key=lambda e: str(e[0])
+                    )
+                }
+                for group in ("features", "label")
+            },
+        }
+
+
+def _text(text: str | bytes) -> str:
+    return text if isinstance(text, str) else text.decode(errors="backslashreplace")
+
+
+def _value(value: Any, where: str) -> dict[str, Any]:
+    if value.HasField("bytes"):
+        strings = [base64.b64encode(item).decode() for item in value.bytes.value]
+        return {
+            "dtype": "bytes",
+            "content_type": _text(value.bytes.content_type),
+            "values": strings,
+        }
+    stack = reference.to_stack(value, where)
+    flat = stack.values.reshape(-1)
+    return {
+        "dtype": flat.dtype.name,
+        "shape": list(stack.shape or flat.shape),
+        **({} if stack.keys is None else {"keys": stack.keys.tolist()}),
+        "values": flat.tolist() if flat.dtype.kind == "i" else _shortest(flat),
+    }
+
+
+def _shortest(values: Any) -> list[float | str]:
+    """0.1 for the float32 nearest to 0.1, and words for what JSON has no number for."""
+    return [_NOT_JSON.get(text) or float(text) for text in values.astype(np.str_).tolist()]
+
+
+def head_text(storage: Storage, located: Located, count: int) -> Iterator[str]:
+    snapshot = located.snapshot
+    columns = columns_of(storage, snapshot) if snapshot else Columns()
+    classes = (snapshot.manifest.classes if snapshot else None) or []
+    for record in first_records(storage, located, count):
+        yield f"{printable(record['file'])}: record {record['record']}"
+        yield from (f"  {name:8}  {printable(record[name])}" for name in _TEXTS if name in record)
+        for group, blocks in (("label", columns.labels), ("features", columns.features)):
+            for name, tensor in record[group].items():
+                known = classes if (group, name) == ("label", "values") else []
+                text = _tensor_text(tensor, blocks.get(name, []), known)
+                yield f"  {group:8}  {printable(name)} {text}"
+
+
+def _tensor_text(tensor: dict[str, Any], blocks: list[Block], classes: list[str]) -> str:
+    values, keys = tensor["values"], tensor.get("keys")
+    if tensor["dtype"] == "bytes":
+        size = size_text(sum(len(base64.b64decode(item)) for item in values))
+        kind = f", {printable(tensor['content_type'])}" if tensor["content_type"] else ""
+        return f"bytes: {counted(len(values), 'string')}, {size}{kind}"
+    if sum(block.width or 0 for block in blocks) != math.prod(tensor["shape"]):
+        blocks = []
+    cells = []
+    for position, value in zip(keys or range(len(values)), values[:SHOWN_VALUES], strict=False):
+        text = str(value).removesuffix(".0")
+        if text.isdigit() and int(text) < len(classes):
+            text += f" ({classes[int(text)]})"
+        name = _name(blocks, position) or (None if keys is None else position)
+        cells.append(text if name is None else f"{name}: {text}")
+    kind = "" if keys is None else " sparse"
+    shown = some(cells, SHOWN_VALUES, len(values)) or ("empty" if keys is None else "all zero")
+    return f"{tensor['dtype']}{kind} {tensor['shape']}  {shown}"
+
+
+def _name(blocks: list[Block], position: int) -> str | None:
+    """The column at a position, unless that says no more than the position does."""
+    for block in blocks:
+        if position >= (block.width or 0):
+            position -= block.width or 0
+        elif block.categories is not None:
+            last = position == len(block.categories)
+            return f"{block.name}={UNSEEN if last else block.categories[position]}"
+        elif block.kind in ("number", "class"):
+            return block.name
+        else:
+            return f"{block.name}_{position}" if len(blocks) > 1 else None
+    return None

@@ -1,0 +1,177 @@
+"""The distribution of each column, from two passes over the records: ranges, then counts.
+
+Memory follows the columns and categories, never the rows, and nothing is done for each column.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from recordbeam.checks import payloads
+from recordbeam.checks.contents import size_of
+from recordbeam.dataset.columns import Block, columns_of
+from recordbeam.dataset.locate import Located
+from recordbeam.dataset.manifest import Tensor
+from recordbeam.reading.sources import file_blocks
+from recordbeam.storage.files import Storage
+from recordbeam.wire.rows import Stack
+from recordbeam.wire.spans import Array, offsets_of
+
+BINS = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Distribution:
+    """One input column. The positions of a vector or of the hashed columns are pooled.
+
+    `counts` is [channels, slots]. A slot is a category, a class, or the values from
+    `least + slot * step`; with `exact`, it is that one value. A sparse vector's absent zeros are
+    not counted.
+    """
+
+    block: Block
+    counts: Array
+    least: float
+    greatest: float
+    mean: float
+    step: float
+    exact: bool
+    nans: int
+
+
+class _Tally:
+    """The blocks of one tensor."""
+
+    def __init__(self, blocks: list[Block], tensor: Tensor, classes: int, channels: int) -> None:
+        self._blocks, self._sparse = blocks, tensor.kind == "sparse"
+        self._starts = offsets_of([block.width or 1 for block in blocks])
+        self._one_hot = np.array([block.categories is not None for block in blocks])
+        self._class = np.array([block.kind == "class" and classes > 0 for block in blocks])
+        slots = np.where(self._one_hot, np.diff(self._starts), np.where(self._class, classes, BINS))
+        self._slots = offsets_of(slots)
+        self._counts = np.zeros((channels, self._slots[-1]), np.int64)
+        self._stored = np.zeros((channels, len(blocks)), np.int64)
+        self._rows = np.zeros(channels, np.int64)
+        self._least, self._greatest = np.full(len(blocks), np.inf), np.full(len(blocks), -np.inf)
+        self._sum, self._nans = np.zeros(len(blocks)), np.zeros(len(blocks), np.int64)
+        self._fractional, self._step = np.zeros(len(blocks), bool), np.ones(len(blocks))
+
+    def _cells(self, stack: Stack) -> tuple[Array, Array, Array]:
+        """The block, position and value of everything stored."""
+        values = stack.values.reshape(-1).astype(np.float64)
+        if len(self._blocks) == 1 and stack.keys is None and not self._one_hot[0]:
+            first = np.zeros(len(values), np.intp)
+            return first, first, values
+        if stack.keys is not None:
+            return np.searchsorted(self._starts[1:-1], stack.keys, "right"), stack.keys, values
+        width = int(self._starts[-1])  # A sequence repeats its columns at every step.
+        owners = np.repeat(np.arange(len(self._blocks)), np.diff(self._starts))
+        steps = len(values) // width
+        return np.tile(owners, steps), np.tile(np.arange(width), steps), values
+
+    def measure(self, stack: Stack, channel: int) -> None:
+        owners, _, values = self._cells(stack)
+        size = len(self._blocks)
+        self._rows[channel] += len(stack)
+        self._stored[channel] += np.bincount(owners, minlength=size)
+        if not (finite := np.isfinite(values)).all():
+            self._nans += np.bincount(owners[np.isnan(values)], minlength=size)
+            owners, values = owners[finite], values[finite]
+        np.minimum.at(self._least, owners, values)
+        np.maximum.at(self._greatest, owners, values)
+        self._sum += np.bincount(owners, values, size)
+        self._fractional[owners[np.rint(values) != values]] = True
+
+    def cut_bins(self) -> None:
+        """Ends the first pass. The zeros that a sparse single column leaves out are counted here."""
+        single = (np.diff(self._starts) == 1) & ~self._one_hot & self._sparse
+        zeros = (self._rows[:, None] - self._stored) * single
+        has_zero = zeros.any(axis=0) | (self._least > self._greatest)
+        self._least[has_zero] = np.minimum(self._least[has_zero], 0)
+        self._greatest[has_zero] = np.maximum(self._greatest[has_zero], 0)
+        self._least[self._class] = 0
+        even = self._greatest / BINS - self._least / BINS
+        # Whole numbers get bins of a whole width, or some bins would hold one number more.
+        self._step = np.where(self._fractional & (even > 0), even, np.floor(even) + 1)
+        self._step[self._class] = 1
+        owners = np.flatnonzero(single)
+        self._counts[:, self._slot(owners, owners, np.zeros(len(owners)))] += zeros[:, owners]
+
+    def _slot(self, owners: Array, positions: Array, values: Array) -> Array:
+        slots = (values - self._least[owners]) / self._step[owners]
+        if self._one_hot.any():
+            slots = np.where(self._one_hot[owners], positions - self._starts[owners], slots)
+        slots = np.clip(slots, 0, np.diff(self._slots)[owners] - 1).astype(np.int64)
+        found: Array = self._slots[owners] + slots
+        return found
+
+    def count(self, stack: Stack, channel: int) -> None:
+        owners, positions, values = self._cells(stack)
+        if not (kept := np.isfinite(values) & ((values != 0) | ~self._one_hot[owners])).all():
+            owners, positions, values = owners[kept], positions[kept], values[kept]
+        np.add.at(self._counts[channel], self._slot(owners, positions, values), 1)
+
+    def distributions(self) -> Iterator[Distribution]:
+        for at, block in enumerate(self._blocks):
+            counts = self._counts[:, self._slots[at] : self._slots[at + 1]]
+            least, greatest, step = (
+                float(a[at]) for a in (self._least, self._greatest, self._step)
+            )
+            mean = float(self._sum[at]) / max(int(counts.sum()), 1)
+            exact = least == greatest or (step == 1 and not self._fractional[at])
+            if not (self._one_hot[at] or self._class[at]):
+                counts = counts[:, : int(min((greatest - least) / step, BINS)) + 1]
+            yield Distribution(
+                block, counts, least, greatest, mean, step, exact, int(self._nans[at])
+            )
+
+
+def profile(
+    storage: Storage, channels: list[Located]
+) -> tuple[list[Distribution], list[Distribution]]:
+    """The distributions of the labels and of the features, in channels of one dataset."""
+    if not (snapshot := channels[0].snapshot):
+        return [], []
+    manifest, columns = snapshot.manifest, columns_of(storage, snapshot)
+    tallies = {}
+    for group, tensors, known in (
+        ("label", manifest.labels, columns.labels),
+        ("features", manifest.features, columns.features),
+    ):
+        for name, tensor in tensors.items():
+            classes = len(manifest.classes or ()) if (group, name) == ("label", "values") else 0
+            blocks = known.get(name, [])
+            width = sum(block.width or 0 for block in blocks)
+            if not width or width not in (size_of(tensor), tensor.shape[-1]):
+                stem = blocks[0].name if len(blocks) == 1 else group if name == "values" else name
+                blocks = [Block(stem, "class" if classes else "vector", size_of(tensor))]
+            if tensor.dtype != payloads.BYTES:
+                tallies[group, name] = _Tally(blocks, tensor, classes, len(channels))
+
+    def stacks() -> Iterator[tuple[_Tally, Stack, int]]:
+        for channel, located in enumerate(channels):
+            for _, rows in payloads.runs(file_blocks(storage, located)):
+                for group, name, stack in rows.stacks():
+                    if tally := tallies.get((group, name)):
+                        yield tally, stack, channel
+
+    with np.errstate(over="ignore"):
+        for tally, stack, channel in stacks():
+            tally.measure(stack, channel)
+        for tally in tallies.values():
+            tally.cut_bins()
+        for tally, stack, channel in stacks():
+            tally.count(stack, channel)
+    labels, features = (
+        [
+            found
+            for key, tally in tallies.items()
+            if key[0] == group
+            for found in tally.distributions()
+        ]
+        for group in ("label", "features")
+    )
+    return labels, features

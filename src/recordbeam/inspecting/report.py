@@ -1,0 +1,230 @@
+"""`recordbeam report`: one page about a dataset, with no script and nothing to fetch."""
+
+from __future__ import annotations
+
+import collections
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from recordbeam.dataset import manifest as manifests
+from recordbeam.dataset.channels import find_channels, refuse_as_output
+from recordbeam.dataset.columns import UNSEEN
+from recordbeam.dataset.locate import Located, PathLike
+from recordbeam.dataset.versions import Snapshot
+from recordbeam.errors import NoInputError
+from recordbeam.inspecting.page import Html, bars_plot, columns_plot, document, share, table, tag
+from recordbeam.inspecting.profile import Distribution, profile
+from recordbeam.inspecting.wording import counted, size_text
+from recordbeam.storage.files import File, Storage, absolute, shown
+from recordbeam.wire.spans import Array
+
+SHOWN_COLUMNS = 2_000
+SHOWN_LABELS = 50
+SHOWN_CATEGORIES = 6
+SHOWN_CLASSES = 20
+SHOWN_REJECTED = 100
+TEXT_CHARACTERS = 300
+
+
+def write_report(
+    storage: Storage,
+    path: PathLike,
+    output: PathLike,
+    channel: str | None,
+    version: int | str | None,
+) -> None:
+    url, target = absolute(path), absolute(output)
+    snapshot, names = find_channels(storage, url, channel, version)
+    if snapshot is None:
+        raise NoInputError(
+            f"{shown(url)} is not a dataset. Give the folder that `recordbeam build` wrote; "
+            "`recordbeam inspect` describes other files."
+        )
+    manifest = snapshot.manifest
+    channels = [
+        Located(
+            [File(f"{snapshot.root}/{s.path}", s.bytes) for s in manifest.channels[name]],
+            snapshot,
+            name,
+        )
+        for name in names
+    ]
+    refuse_as_output(target, channels[0])
+    labels, features = profile(storage, channels)
+    statistics = snapshot.meta(storage, "statistics") or {}
+    page = document(
+        f"{shown(url)}: recordbeam report",
+        tag("h1", shown(url)),
+        *_overview(snapshot, names),
+        *_labels(labels, names, manifest.classes or []),
+        *_quality(statistics, manifest.rows()),
+        *_features(features),
+        *_rejected(storage, snapshot),
+    )
+    storage.write(target, page.encode(errors="replace"))
+
+
+def _note(text: str) -> Html:
+    return tag("p", text, class_="soft")
+
+
+def _clipped(value: Any) -> str:
+    text = "" if value is None else str(value)
+    return text if len(text) <= TEXT_CHARACTERS else f"{text[:TEXT_CHARACTERS]}…"
+
+
+def _overview(snapshot: Snapshot, names: list[str]) -> Iterator[Html]:
+    manifest, commit = snapshot.manifest, snapshot.commit
+    yield _note(
+        manifest.content_type + (f", version {commit.id} of {commit.time}" if commit else "")
+    )
+    figures = {
+        "rows read": manifest.rows_read,
+        "rows written": manifest.rows(),
+        "rows rejected": manifest.rows_rejected,
+        "feature_dim": manifest.feature_dim,
+        "classes": len(manifest.classes) if manifest.classes else None,
+    }
+    boxes = (tag("div", tag("b", f"{n:,}"), name) for name, n in figures.items() if n is not None)
+    yield tag("div", *boxes, class_="figures")
+    yield tag("h2", "Channels")
+    rows = []
+    for name in names:
+        sizes = [shard.bytes for shard in manifest.channels[name]]
+        span = " to ".join(dict.fromkeys(map(size_text, (min(sizes), max(sizes)))))
+        count = manifest.rows(name)
+        amounts = (
+            f"{count:,}",
+            share(count, manifest.rows()),
+            size_text(sum(sizes)),
+            f"{len(sizes):,}",
+        )
+        rows.append((name, *amounts, span, columns_plot(sizes, f"Shard sizes of {name}", 16)))
+    yield table(("Channel", "Rows", "Share", "Size", "Shards", "Shard sizes", ""), rows)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def _histogram(found: Distribution, counts: Array) -> Iterator[Html]:
+    if not counts.any():
+        yield _note("No finite values are stored.")
+        return
+    yield columns_plot(counts.tolist(), f"Distribution of {_clipped(found.block.name)}")
+    ends = (tag("span", _number(value)) for value in (found.least, found.greatest))
+    yield tag("div", *ends, class_="axis")
+
+
+def _commonest(names: list[str], counts: Array, most: int) -> list[tuple[str, int]]:
+    """All of a few named counts, in their order; or the greatest, and the sum of the others."""
+    if len(names) <= most + 1:
+        return list(zip(map(_clipped, names), counts.tolist(), strict=True))
+    top = np.argsort(-counts, kind="stable")[:most]
+    rest = (f"{len(names) - most:,} others", int(counts.sum() - counts[top].sum()))
+    return [*((_clipped(names[at]), int(counts[at])) for at in top), rest]
+
+
+def _labels(labels: list[Distribution], channels: list[str], classes: list[str]) -> Iterator[Html]:
+    yield tag("h2", "Label balance")
+    if not labels:
+        yield _note("The records have no labels.")
+    cards = []
+    for found in labels[:SHOWN_LABELS]:
+        used = found.counts.any(axis=0)
+        for channel, counts in zip(channels, found.counts, strict=True):
+            total = int(counts.sum())
+            if found.block.kind == "class" and classes:
+                plot = [bars_plot(_commonest(classes, counts, SHOWN_CLASSES), total)]
+            elif found.exact and 0 < used.sum() <= SHOWN_CLASSES:
+                values = [f"{found.least + slot:.10g}" for slot in np.flatnonzero(used)]
+                plot = [bars_plot(_commonest(values, counts[used], SHOWN_CLASSES), total)]
+            else:
+                plot = list(_histogram(found, counts))
+            title = tag("h3", _clipped(found.block.name))
+            cards.append(tag("div", title, _note(channel), *plot, class_="card"))
+    yield tag("div", *cards, class_="cards", id="labels")
+    if len(labels) > SHOWN_LABELS:
+        yield _note(f"{len(labels) - SHOWN_LABELS:,} more label columns are not shown.")
+
+
+def _quality(statistics: dict[str, Any], rows: int) -> Iterator[Html]:
+    yield tag("h2", "Missing and unseen values")
+    kinds = [statistics.get(kind, {}) for kind in ("missing", "unseen", "rounded")]
+    totals: collections.Counter[str] = sum(map(collections.Counter, kinds), collections.Counter())
+    if not totals:
+        yield _note("No value was missing, unseen or rounded.")
+        return
+    yield _note(
+        "Over all channels, before any filling. An unseen value has no category of its own."
+    )
+    lines = (
+        [_clipped(name)]
+        + [f"{n:,} · {share(n, rows)}" if (n := kind.get(name)) else "–" for kind in kinds]
+        for name, _ in totals.most_common(SHOWN_COLUMNS)
+    )
+    yield table(("Column", "Missing", "Unseen", "Rounded"), lines)
+    if len(totals) > SHOWN_COLUMNS:
+        yield _note(f"{len(totals) - SHOWN_COLUMNS:,} more columns are not shown.")
+
+
+def _features(features: list[Distribution]) -> Iterator[Html]:
+    if not features:
+        return
+    yield tag("h2", "Features")
+    yield _note("The values as they are stored, after filling and scaling.")
+    cards = (tag("div", *_feature(found), class_="card") for found in features[:SHOWN_COLUMNS])
+    yield tag("div", *cards, class_="cards", id="features")
+    if len(features) > SHOWN_COLUMNS:
+        yield _note(f"{len(features) - SHOWN_COLUMNS:,} more columns are not shown.")
+
+
+def _feature(found: Distribution) -> Iterator[Html]:
+    block, counts = found.block, found.counts.sum(axis=0)
+    yield tag("h3", _clipped(block.name))
+    if block.categories is not None:
+        count = len(block.categories)
+        yield _note(f"one-hot, {count:,} {'category' if count == 1 else 'categories'}")
+        bars = _commonest(block.categories, counts[:-1], SHOWN_CATEGORIES)
+        yield bars_plot([*bars, (UNSEEN, int(counts[-1]))], int(counts.sum()))
+        return
+    kind = "number"
+    if block.width != 1:
+        unit = "hash bucket" if block.kind == "hash" else "position"
+        width = counted(block.width, unit) if block.width else "varying length"
+        kind = f"{width}, {counted(int(counts.sum()), 'stored value')}"
+    yield _note(f"{kind}, mean {_number(found.mean)}" if counts.any() else kind)
+    yield from _histogram(found, counts)
+    if found.nans:
+        yield tag("p", f"{found.nans:,} NaN", class_="warn")
+
+
+def _rejected(storage: Storage, snapshot: Snapshot) -> Iterator[Html]:
+    yield tag("h2", "Rejected rows")
+    if not (total := snapshot.manifest.rows_rejected):
+        yield _note("No row was rejected.")
+        return
+    first: list[list[str]] = []
+    columns: collections.Counter[str] = collections.Counter()
+    for entry in snapshot.manifest.rejected:
+        try:
+            for row in map(
+                json.loads, manifests.read_entry(storage, snapshot.root, entry).splitlines()
+            ):
+                columns[_clipped(row["column"]) or "(the whole row)"] += 1
+                if len(first) < SHOWN_REJECTED:
+                    place = f"line {row['line']}" if row["line"] else f"row {row['row']}"
+                    place = "" if row["line"] is row["row"] is None else place
+                    cells = row["file"], place, row["column"], row["value"], row["reason"]
+                    first.append([_clipped(cell) for cell in cells])
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+            where = shown(f"{snapshot.root}/{entry.path}")
+            raise manifests.damaged(where, "it does not list rejected rows") from None
+    by_column = bars_plot(columns.most_common(SHOWN_CLASSES), total)
+    yield tag("div", tag("div", tag("h3", "By column"), by_column, class_="card"), class_="cards")
+    yield table(("File", "Place", "Column", "Value", "Reason"), first)
+    if total > len(first):
+        yield _note(f"These are the first {len(first):,} of {total:,}. rejected/ lists them all.")

@@ -1,0 +1,196 @@
+"""`recordbeam inspect`: a dataset from its manifest alone, and bare files by reading them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from recordbeam.checks.algorithms import PROTOBUF
+from recordbeam.dataset import versions
+from recordbeam.dataset.channels import find_channels
+from recordbeam.dataset.locate import Located, PathLike, locate
+from recordbeam.dataset.manifest import Tensor
+from recordbeam.dataset.versions import Snapshot
+from recordbeam.inspecting.wording import counted, printable, size_text, some
+from recordbeam.storage.files import Storage, absolute, parent, shown
+
+LISTED_VERSIONS = 30  # Each costs three reads.
+
+
+def summarize(
+    storage: Storage, path: PathLike, channel: str | None, version: int | str | None
+) -> dict[str, Any]:
+    """What the path holds, as `inspect --json` prints it."""
+    url = absolute(path)
+    snapshot, names = find_channels(storage, url, channel, version)
+    if snapshot is None:
+        return {"path": shown(url), **_files(storage, locate(storage, url, channel, version))}
+    manifest = snapshot.manifest
+    channels = {
+        name: {
+            "path": shown(f"{snapshot.root}/{name}"),
+            "rows": manifest.rows(name),
+            "shards": len(manifest.channels[name]),
+            "bytes": sum(shard.bytes for shard in manifest.channels[name]),
+        }
+        for name in names
+    }
+    summary = {
+        "path": shown(url),
+        "dataset": True,
+        "content_type": manifest.content_type,
+        **{key: sum(c[key] for c in channels.values()) for key in ("rows", "shards", "bytes")},
+        "feature_dim": manifest.feature_dim,
+        "features": _tensors(manifest.features),
+        "labels": _tensors(manifest.labels),
+        "uid": manifest.uid,
+        "classes": manifest.classes,
+        "rows_read": manifest.rows_read,
+        "rows_rejected": manifest.rows_rejected,
+        "channels": channels,
+        "recipe": manifest.recipe,
+    }
+    if snapshot.commit:
+        summary |= {"version": snapshot.commit.number, **_history(storage, snapshot)}
+    return summary
+
+
+def _tensors(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+    return {name: asdict(tensor) for name, tensor in tensors.items()}
+
+
+def _files(storage: Storage, located: Located) -> dict[str, Any]:
+    from recordbeam.checks.contents import Contents, read_facts, size_of  # Loads NumPy.
+
+    facts = read_facts(storage, located)
+    contents = Contents.of(facts)
+    main = contents.features.get("values")
+    summary: dict[str, Any] = {
+        "dataset": False,
+        "content_type": PROTOBUF,
+        "rows": facts.rows,
+        "shards": len(located.files),
+        "bytes": sum(file.size for file in located.files),
+        "feature_dim": size_of(main) if main else None,
+        "features": _tensors(contents.features),
+        "labels": _tensors(contents.labels),
+        "uid": contents.uid,
+        "uniform": contents.uniform,
+    }
+    for group, tensors in (("features", facts.features), ("labels", facts.labels)):
+        for name, tensor in tensors.items():
+            values = {"least": tensor.least, "greatest": tensor.greatest, "nans": tensor.nans}
+            summary[group][name] |= values
+    return summary
+
+
+def _history(storage: Storage, snapshot: Snapshot) -> dict[str, Any]:
+    root = parent(parent(snapshot.root))
+    numbers = versions.commit_numbers(storage, root)
+
+    def load(number: int) -> tuple[Snapshot, dict[str, Any]]:
+        found = versions.require(storage, root, number)
+        return found, found.meta(storage, "inputs") or {}
+
+    loaded = storage.each(root, load, numbers[-LISTED_VERSIONS - 1 :])
+    listed = [
+        {
+            **({key: getattr(now.commit, key) for key in ("number", "id", "time")}),
+            "path": shown(now.root),
+            "rows": now.manifest.rows(),
+            "changes": _changes(*loaded[at - 1], now, inputs) if at else None,
+        }
+        for at, (now, inputs) in enumerate(loaded)
+    ][-LISTED_VERSIONS:]
+    return {"versions": listed, "older_versions": len(numbers) - len(listed)}
+
+
+def _changes(
+    before: Snapshot, old_inputs: dict[str, Any], after: Snapshot, inputs: dict[str, Any]
+) -> dict[str, Any]:
+    old, new = before.manifest, after.manifest
+    return {
+        "rows": new.rows() - old.rows(),
+        "inputs_added": sorted(inputs.keys() - old_inputs.keys()),
+        "inputs_changed": sorted(n for n in inputs if old_inputs.get(n, inputs[n]) != inputs[n]),
+        "inputs_removed": sorted(old_inputs.keys() - inputs.keys()),
+        "options_changed": sorted(
+            key for key in {*old.recipe, *new.recipe} if old.recipe.get(key) != new.recipe.get(key)
+        ),
+        "refitted": old.meta.get("state") != new.meta.get("state"),
+    }
+
+
+def summary_text(summary: dict[str, Any]) -> str:
+    facts = list(_facts(summary))
+    width = max(len(name) for name, _ in facts)
+    title = f"{printable(summary['path'])}: {'dataset' if summary['dataset'] else 'RecordIO'}"
+    if "version" in summary:
+        title += f", version {summary['version']}"
+    lines = [title, *(f"  {name:{width}}  {value}" for name, value in facts)]
+    if "versions" in summary:
+        lines.append("Versions:")
+        if summary["older_versions"]:
+            lines.append(f"  ... {summary['older_versions']:,} older")
+        lines += [f"  {_version_text(version)}" for version in summary["versions"]]
+    return "\n".join(lines)
+
+
+def _amount(part: dict[str, Any], noun: str) -> str:
+    rows, files = counted(part["rows"], "row"), counted(part["shards"], noun)
+    return f"{rows} in {files}, {size_text(part['bytes'])}"
+
+
+def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "content type", printable(summary["content_type"])
+    yield "size", _amount(summary, "shard" if summary["dataset"] else "file")
+    if summary.get("rows_rejected"):
+        yield "rejected", f"{summary['rows_rejected']:,} of {summary['rows_read']:,} rows read"
+    if summary["feature_dim"] is not None:
+        yield "feature_dim", str(summary["feature_dim"])
+    for group, word in (("features", "features"), ("labels", "label")):
+        for name, tensor in summary[group].items():
+            yield word, f"{printable(name)}: {_tensor_text(tensor)}"
+        if not summary[group]:
+            yield word, "none"
+    if summary["uid"]:
+        yield "uid", "yes"
+    if not summary.get("uniform", True):
+        yield "layout", "differs between records; `recordbeam verify` says where"
+    if classes := summary.get("classes"):
+        yield "classes", f"{len(classes):,}: {some(classes, 10)}"
+    for name, channel in summary.get("channels", {}).items():
+        yield "channel", f"{name}: {_amount(channel, 'shard')}, at {printable(channel['path'])}"
+    if recipe := summary.get("recipe"):
+        yield "options", printable(" ".join(f"{k}={_brief(v)}" for k, v in recipe.items()))
+
+
+def _brief(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def _tensor_text(tensor: dict[str, Any]) -> str:
+    if tensor["dtype"] == "uint8":
+        return "bytes"
+    shape = ", ".join("any" if n < 0 else str(n) for n in tensor["shape"])
+    text = f"{tensor['dtype']} {printable(tensor['kind'])} [{shape}]"
+    if tensor.get("least") is not None:
+        text += f", values from {tensor['least']:g} to {tensor['greatest']:g}"
+    return text + (f", {tensor['nans']:,} NaN" if tensor.get("nans") else "")
+
+
+def _version_text(version: dict[str, Any]) -> str:
+    parts = [f"{version['id']}  {printable(version['time'])}  {counted(version['rows'], 'row')}"]
+    if changes := version["changes"]:
+        parts[0] += f" ({changes['rows']:+,})"
+        for what in ("inputs_added", "inputs_changed", "inputs_removed", "options_changed"):
+            if changes[what]:
+                parts.append(
+                    f"{what.removeprefix('inputs_').replace('_', ' ')} {some(changes[what], 3)}"
+                )
+        if changes["refitted"]:
+            parts.append("refitted")
+    return "; ".join(parts)
