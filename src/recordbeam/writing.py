@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from recordbeam import limits
 from recordbeam.dataset.locate import PathLike
 from recordbeam.errors import DataError, RecordbeamWarning, UsageError
 from recordbeam.storage.files import Storage, absolute
@@ -18,7 +19,7 @@ from recordbeam.wire.casting import cast, tensor_dtype, unfit_reason
 from recordbeam.wire.rows import Blobs, Rows, Stack
 from recordbeam.wire.spans import row_of
 
-BATCH_BYTES = 2**19  # A batch and its frames stay in the CPU's cache.
+BATCH_BYTES = 2**21  # A batch and its frames stay in the CPU's cache.
 
 
 def write(
@@ -38,7 +39,8 @@ def write(
     """
     types = tensor_dtype(dtype or "float32"), tensor_dtype(label_dtype or "float32", "label_dtype")
     rows = array_rows(data, labels)
-    if not isinstance(target, str | os.PathLike):  # A stream cannot take anything back.
+    stored = all(s.values.dtype == t for (*_, s), t in zip(rows.stacks(), types, strict=False))
+    if not stored and not isinstance(target, str | os.PathLike):  # A stream takes nothing back.
         collections.deque(cast_batches(rows, *types, warn=False), 0)
     return write_frames(target, map(codec.encode, cast_batches(rows, *types)), storage_options)
 
@@ -95,7 +97,7 @@ def array_rows(data: Any, labels: Any = None) -> Rows:
             "reshape(-1, 1) for one column, or reshape(1, -1) for one row."
         )
     if labels is None:
-        return Rows(data.shape[0], {"values": Stack.of(data)})
+        return Rows(data.shape[0], {"values": _stack(data, "the data")})
     labels = _numbers(labels, "the label array")
     if labels.shape[:1] != data.shape[:1]:
         turned = labels.shape[:1] == data.shape[-1:] or labels.shape[-1:] == data.shape[:1]
@@ -105,7 +107,29 @@ def array_rows(data: Any, labels: Any = None) -> Rows:
             + (" An array looks transposed: rows go on the first axis." if turned else "")
         )
     labels = labels.reshape(-1, 1) if labels.ndim == 1 else labels
-    return Rows(data.shape[0], {"values": Stack.of(data)}, {"values": Stack.of(labels)})
+    features = {"values": _stack(data, "the data")}
+    return Rows(data.shape[0], features, {"values": _stack(labels, "the label array")})
+
+
+def _stack(array: Any, name: str) -> Stack:
+    """Refuses what no reader would take. SciPy does not check the indices that it is given."""
+    stack = Stack.of(array)
+    if stack.keys is None or stack.offsets is None:
+        return stack
+    width = stack.shape[0]
+    if width > limits.TENSOR_SIZE:
+        raise DataError(
+            f"{name} has {width:,} columns, past the limit of {limits.TENSOR_SIZE:,}. "
+            "Renumber or hash them."
+        )
+    unsigned = stack.keys.view(f"u{stack.keys.itemsize}")
+    if len(unsigned) and unsigned.max() >= width:
+        at = int(np.argmax(unsigned >= width))
+        raise DataError(
+            f"{name}, row {row_of(stack.offsets, at)}: the column index {stack.keys[at]} is "
+            f"outside its {width:,} columns. Fix the matrix's indices or shape."
+        )
+    return stack
 
 
 def cast_batches(
@@ -115,6 +139,8 @@ def cast_batches(
     rounded: dict[str, str] = {}
 
     def convert(stack: Stack, dtype: np.dtype[Any], name: str, first: int) -> Stack:
+        if stack.values.dtype == dtype:
+            return stack
         result = cast(stack.values, dtype)
         for position in (*result.unfit[:1], *result.rounded[:1]):
             row = int(row_of(stack.bounds(), position))
@@ -135,5 +161,5 @@ def cast_batches(
         )
     for message in rounded.values() if warn else ():
         warnings.warn(
-            f"{message}, as other large whole numbers may be.", RecordbeamWarning, stacklevel=4
+            f"{message}, as other large whole numbers may be.", RecordbeamWarning, stacklevel=5
         )

@@ -21,7 +21,7 @@ static inline int take_varint(Span *s, uint64_t *value) {
         v |= (uint64_t)(byte & 127) << shift;
         if (byte < 128) {
             *value = v;
-            return shift < 63 || byte < 2;
+            return 1; /* Bits past the 64th are dropped, as protobuf drops them. */
         }
     }
     return 0;
@@ -46,7 +46,10 @@ static inline int equals(Span s, const char *bytes, Py_ssize_t size) {
 
 static int64_t count_varints(Span s) {
     uint32_t count = 0;
-    for (const uint8_t *p = s.at; p < s.end; p++) count += *p < 128;
+    const uint64_t ones = 0x0101010101010101u;
+    const uint8_t *p = s.at;
+    for (; s.end - p >= 8; p += 8) count += (uint32_t)((~load64(p) >> 7 & ones) * ones >> 56);
+    for (; p < s.end; p++) count += *p < 128;
     return s.at < s.end && s.end[-1] >= 128 ? -1 : (int64_t)count;
 }
 
@@ -143,6 +146,24 @@ done:
     return result;
 }
 
+/* Returns the end of the items written, or NULL. Inlined for each size. */
+static inline uint8_t *unpack_span(Span s, uint8_t *p, const uint8_t *full, int size,
+                                   uint64_t *greatest) {
+    uint64_t most = *greatest, v;
+    for (; s.at < s.end; p += size) {
+        uint32_t word = s.end - s.at >= 4 ? load32(s.at) : 0;
+        if ((word & 0x808080) == 0x008080) { /* The usual key has three bytes. */
+            v = (word & 0x7F) | (word >> 1 & 0x3F80) | (word >> 2 & 0x1FC000);
+            s.at += 3;
+        } else if (!take_varint(&s, &v)) return NULL;
+        if (p == full) return NULL;
+        most = v > most ? v : most;
+        memcpy(p, &v, size);
+    }
+    *greatest = most;
+    return p;
+}
+
 /* unpack_varints(data, starts, lengths, out, item_size) -> the greatest value, or None if the
  * spans do not hold exactly the well-formed varints that fill `out`. Values are cut to item_size. */
 PyObject *unpack_varints(PyObject *self, PyObject *args) {
@@ -157,17 +178,10 @@ PyObject *unpack_varints(PyObject *self, PyObject *args) {
     for (int64_t i = 0; ok && i < starts.len / 8; i++) {
         int64_t start = item(&starts, i), length = item(&lengths, i);
         if (!(ok = inside(start, length, data.len))) break;
-        for (Span s = {base + start, base + start + length}; s.at < s.end; p += size) {
-            uint64_t v;
-            if (s.end - s.at >= 3 && (s.at[0] & s.at[1] & ~s.at[2] & 128)) { /* the usual key */
-                v = (s.at[0] & 127) | (s.at[1] & 127) << 7 | s.at[2] << 14;
-                s.at += 3;
-            } else if (!(ok = take_varint(&s, &v))) break;
-            if (!(ok = p < full)) break;
-            if (v > greatest) greatest = v;
-            if (size == 4) memcpy(p, &v, 4);
-            else memcpy(p, &v, 8);
-        }
+        Span s = {base + start, base + start + length};
+        p = size == 4 ? unpack_span(s, p, full, 4, &greatest)
+                      : unpack_span(s, p, full, 8, &greatest);
+        ok = p != NULL;
     }
     Py_END_ALLOW_THREADS
     PyBuffer_Release(&data);

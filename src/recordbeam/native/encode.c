@@ -10,9 +10,10 @@ typedef struct {
 } Stack;
 
 /* One tensor of one record: its items, and the bytes of each packed field. */
-typedef struct { int64_t first, count, values, keys, shape; } Size;
+typedef struct { int64_t first, count, values, keys, shape; int small_values, small_keys; } Size;
 
 static inline int varint_size(uint64_t v) {
+    if (v < 1 << 14) return 1 + (v >= 1 << 7);
     int size = 1;
     while (v >>= 7) size++;
     return size;
@@ -34,12 +35,25 @@ static inline uint64_t integer(const uint8_t *items, int size, int64_t i) {
     return size == 4 ? (uint64_t)(int64_t)(int32_t)load32(items + 4 * i) : load64(items + 8 * i);
 }
 
-static int64_t varints_size(const uint8_t *items, int size, const Size *z) {
-    int64_t total = z->count;
-    for (int64_t i = z->first; i < z->first + z->count; i++) {
-        uint64_t v = integer(items, size, i);
-        total += v >> 28 ? varint_size(v) - 1 : (v >= 1 << 7) + (v >= 1 << 14) + (v >= 1 << 21);
+/* The bytes after the first in the varint of a value below 2^28. */
+static inline int32_t extra_bytes(int32_t v) {
+    return (v >= 1 << 7) + (v >= 1 << 14) + (v >= 1 << 21);
+}
+
+/* The usual items, int32s below 2^28, take a loop without branches, which compilers vectorise. */
+static int64_t varints_size(const uint8_t *items, int size, const Size *z, int *small) {
+    *small = 0;
+    if (size == 4 && z->count <= MAX_PAYLOAD) {
+        uint32_t total = (uint32_t)z->count, bits = 0;
+        for (int64_t i = 0; i < z->count; i++) {
+            uint32_t v = load32(items + 4 * (z->first + i));
+            total += extra_bytes((int32_t)v);
+            bits |= v;
+        }
+        if ((*small = !(bits >> 28))) return total;
     }
+    int64_t total = 0;
+    for (int64_t i = 0; i < z->count; i++) total += varint_size(integer(items, size, z->first + i));
     return total;
 }
 
@@ -60,21 +74,22 @@ static inline uint8_t *put_bytes(uint8_t *p, const void *bytes, int64_t length) 
 }
 
 /* Writes at most SLACK bytes past `length`, even if another thread changes the items. */
-#define SLACK 16
+enum { CHUNK = 64, SLACK = 4 * CHUNK };
 static uint8_t *put_varints(uint8_t *p, int64_t length, const uint8_t *items, int size,
-                            const Size *z) {
+                            const Size *z, int small) {
     uint8_t *end = p + length;
-    for (int64_t i = z->first; i < z->first + z->count && p < end; i++) {
-        uint64_t v = integer(items, size, i);
-        if (v >> 28) {
-            p = put_varint(p, v);
-            continue;
+    for (int64_t done = 0; !small && done < z->count && p < end; done++)
+        p = put_varint(p, integer(items, size, z->first + done));
+    for (int64_t done = 0; small && done < z->count && p < end; done += CHUNK) {
+        uint32_t words[CHUNK], sizes[CHUNK];
+        int64_t count = z->count - done < CHUNK ? z->count - done : CHUNK;
+        for (int64_t i = 0; i < count; i++) {
+            int32_t v = (int32_t)(load32(items + 4 * (z->first + done + i)) & 0xFFFFFFF);
+            words[i] = (v & 0x7F) | (v << 1 & 0x7F00) | (v << 2 & 0x7F0000) | (v << 3 & 0x7F000000)
+                | (v >= 1 << 7) << 7 | (v >= 1 << 14) << 15 | (v >= 1 << 21) << 23;
+            sizes[i] = 1 + extra_bytes(v);
         }
-        int more = (v >= 1 << 7) + (v >= 1 << 14) + (v >= 1 << 21);
-        uint32_t word = (uint32_t)((v & 0x7F) | (v << 1 & 0x7F00) | (v << 2 & 0x7F0000)
-                                   | (v << 3 & 0x7F000000) | (0x808080u >> (24 - 8 * more)));
-        memcpy(p, &word, 4);
-        p += more + 1;
+        for (int64_t i = 0; i < count; p += sizes[i++]) memcpy(p, &words[i], 4);
     }
     return end;
 }
@@ -86,8 +101,9 @@ static int measure(const Stack *s, int64_t row, Size *z) {
     if (z->first < 0 || end < z->first || end > s->values.len / value_size) return 0;
     if (s->key_size && end > s->keys.len / s->key_size) return 0;
     z->count = end - z->first;
-    z->values = s->type_tag == INT32 ? varints_size(s->values.buf, 4, z) : z->count * value_size;
-    z->keys = s->key_size ? varints_size(s->keys.buf, s->key_size, z) : 0;
+    z->values = s->type_tag == INT32 ? varints_size(s->values.buf, 4, z, &z->small_values)
+                                     : z->count * value_size;
+    z->keys = s->key_size ? varints_size(s->keys.buf, s->key_size, z, &z->small_keys) : 0;
     z->shape = s->shape.len + (s->inner ? varint_size(z->count / s->inner) : 0);
     return 1;
 }
@@ -101,10 +117,13 @@ static uint8_t *put_entry(uint8_t *p, const Stack *s, const Size *z) {
         const uint8_t *values = s->values.buf;
         p = put_field(p, 0x0A, z->values);
         p = s->type_tag == INT32
-            ? put_varints(p, z->values, values, 4, z)
+            ? put_varints(p, z->values, values, 4, z, z->small_values)
             : put_bytes(p, values + z->first * (s->type_tag == FLOAT64 ? 8 : 4), z->values);
     }
-    if (z->keys) p = put_varints(put_field(p, 0x12, z->keys), z->keys, s->keys.buf, s->key_size, z);
+    if (z->keys) {
+        p = put_field(p, 0x12, z->keys);
+        p = put_varints(p, z->keys, s->keys.buf, s->key_size, z, z->small_keys);
+    }
     if (z->shape) {
         p = put_field(p, 0x1A, z->shape);
         if (s->inner) p = put_varint(p, z->count / s->inner);

@@ -1,4 +1,4 @@
-/* Walking RecordIO frames, and copying spans of bytes. */
+/* Walking RecordIO frames, comparing them with a template, and copying spans of bytes. */
 #include "loops.h"
 
 /* walk_frames(data) -> int64 offsets: 0, then the end of each whole record.
@@ -47,4 +47,31 @@ PyObject *gather(PyObject *self, PyObject *args) {
     PyBuffer_Release(&lengths);
     PyBuffer_Release(&out);
     return ok ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "spans out of bounds");
+}
+
+/* fits_template(data, blank, mask, words) -> whether data is whole copies of blank, in the bits of
+ * mask. Only the 4-byte words with these int64 numbers are compared. */
+PyObject *fits_template(PyObject *self, PyObject *args) {
+    Py_buffer data, blank, mask, words;
+    if (!PyArg_ParseTuple(args, "y*y*y*y*", &data, &blank, &mask, &words)) return NULL;
+    int ok = blank.len && mask.len == blank.len && data.len % blank.len == 0;
+    Py_BEGIN_ALLOW_THREADS
+    /* Word by word over a few records at a time, which stay in the nearest cache. */
+    for (int64_t first = 0; ok && first < data.len; first += 64 * blank.len) {
+        int64_t size = data.len - first < 64 * blank.len ? data.len - first : 64 * blank.len;
+        for (int64_t w = 0; ok && w < words.len / 8; w++) {
+            int64_t word = item(&words, w);
+            if (!(ok = inside(word, 1, blank.len / 4))) break;
+            const uint8_t *column = (const uint8_t *)data.buf + first + 4 * word;
+            uint32_t expected = load32((const uint8_t *)blank.buf + 4 * word), differs = 0;
+            for (int64_t at = 0; at < size; at += blank.len) differs |= load32(column + at) ^ expected;
+            ok = !(differs & load32((const uint8_t *)mask.buf + 4 * word));
+        }
+    }
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&data);
+    PyBuffer_Release(&blank);
+    PyBuffer_Release(&mask);
+    PyBuffer_Release(&words);
+    return PyBool_FromLong(ok);
 }

@@ -47,7 +47,7 @@ def read(
 def to_arrays(
     batches: Iterable[tuple[Place, Rows]], features: str | None, label: str | None, size: int = 0
 ) -> tuple[Any, Any]:
-    """Joins decoded batches. `size`, the stored bytes, lets dense values be copied only once."""
+    """Joins decoded batches. `size`, the stored bytes, lets values be copied only once."""
     data, labels, count = _Joiner(size), _Joiner(size), 0
     for place, rows in batches:
         data.add(main_stack(rows.features, features, "features"), place, rows)
@@ -93,36 +93,47 @@ def require_even(stack: Stack, size: int | None, place: Place) -> int | None:
 
 
 class _Joiner:
-    """Collects stacks. Dense ones go straight into one array, while their block is in the cache."""
+    """Collects stacks. Like ones go straight into one array, while their block is in the cache."""
 
     def __init__(self, stored_bytes: int) -> None:
         self._stored_bytes = stored_bytes
         self._size: int | None = None
-        self._room: Array | None = None
-        self._used = 0
-        self._shape: tuple[int, ...] = ()
+        self._like: Stack | None = None
+        self._rooms: list[Array] = []  # For the flat values, and for the keys of sparse ones.
+        self._used = self._count = 0
+        self._offsets = [np.zeros(1, np.int64)]
         self._rest: list[Stack] = []
 
     def add(self, stack: Stack | None, place: Place, rows: Rows) -> None:
         if stack is None:
             return
         self._size = require_even(stack, self._size, place)
-        if self._room is None and not self._rest and stack.offsets is None:
+        arrays = [stack.values] if stack.keys is None else [stack.values, stack.keys]
+        if self._like is None:
             # Too high a guess costs nothing: pages that are never touched are never backed.
-            guess = math.ceil(self._stored_bytes / (rows.nbytes / len(rows) + 8))
-            self._room = np.empty((guess, stack.values.shape[1]), stack.values.dtype)
-            self._shape = stack.shape
-        room, end = self._room, self._used + len(stack)
-        fits = room is not None and end <= len(room) and stack.values.dtype == room.dtype
-        if room is not None and fits and stack.offsets is None and not self._rest:
-            room[self._used : end] = stack.values
-            self._used = end
-        else:
-            self._rest.append(
-                stack if stack.offsets is not None else stack.take(np.arange(len(stack)))
-            )
+            least = sum(s.values.nbytes for *_, s in rows.stacks()) + 8 * len(rows)
+            guess = math.ceil(self._stored_bytes * stack.values.size / least)
+            self._like = stack.take(np.arange(0))
+            self._rooms = [np.empty(guess, array.dtype) for array in arrays]
+        end = self._used + stack.values.size
+        alike = stack.kind == self._like.kind and stack.values.dtype == self._like.values.dtype
+        if self._rest or not alike or stack.kind == "ragged" or end > len(self._rooms[0]):
+            self._rest.append(stack.take(np.arange(len(stack))) if stack.kind == "dense" else stack)
+            return
+        for room, array in zip(self._rooms, arrays, strict=True):
+            room[self._used : end].reshape(array.shape)[:] = array
+        if stack.offsets is not None:
+            self._offsets.append(stack.offsets[1:] + self._used)
+        self._used, self._count = end, self._count + len(stack)
 
     def finish(self) -> Stack | None:
-        if self._room is not None and self._used:
-            self._rest.insert(0, Stack(self._room[: self._used], shape=self._shape))
+        if self._like is not None and self._count:
+            for room in self._rooms:
+                room.resize(self._used, refcheck=False)
+            values, *keys = self._rooms
+            if keys:
+                joined = Stack(values, np.concatenate(self._offsets), keys[0], self._like.shape)
+            else:
+                joined = Stack(values.reshape(self._count, self._size or 0), shape=self._like.shape)
+            self._rest.insert(0, joined)
         return Stack.concat(self._rest) if self._rest else None

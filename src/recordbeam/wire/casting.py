@@ -24,8 +24,9 @@ class Cast:
 def tensor_dtype(dtype: Any, option: str = "dtype") -> np.dtype[Any]:
     """The NumPy type of a tensor, from anything that names one."""
     try:
-        if np.dtype(dtype).name in DTYPES:
-            return np.dtype(np.dtype(dtype).name)
+        name: str = np.dtype(dtype).name
+        if name in DTYPES:
+            return np.dtype(name)
     except TypeError:
         pass
     raise UsageError(f"{option}={dtype!r} cannot be stored. Choose one of {', '.join(DTYPES)}.")
@@ -39,10 +40,12 @@ def unfit_reason(dtype: np.dtype[Any]) -> str:
 
 def cast(values: Array, dtype: np.dtype[Any]) -> Cast:
     """Casts real numbers. Fractions may round; NaN and infinity fit only the float types."""
+    if values.dtype == dtype:
+        return Cast(values, _NONE, _NONE)
     with np.errstate(over="ignore", invalid="ignore"):
         out = values.astype(dtype, copy=False)
         widened = np.can_cast(values.dtype, dtype) and values.itemsize < 8
-        if values.dtype == dtype or widened or not values.size:
+        if widened or not values.size:
             return Cast(out, _NONE, _NONE)
         if dtype.kind == "i":
             return Cast(out, np.flatnonzero(out != values), _NONE)

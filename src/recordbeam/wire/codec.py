@@ -78,19 +78,26 @@ def decode_runs(stored: Blobs, place: Place) -> Iterator[tuple[Place, Rows]]:
 
 def decode_blocks(blocks: Iterable[tuple[Place, Blobs]]) -> Iterator[tuple[Place, Rows]]:
     """One batch for each block. All can be joined, or the first record that differs is named."""
-    first: Rows | None = None
+    seen: Rows | None = None  # No rows, but the tensors that joining all so far would give.
     for place, stored in blocks:
         runs = []
         for here, rows in decode_runs(stored, place):
-            first = first or rows.take(np.arange(1))
-            if not first.joins(rows):
+            if seen is None:
+                seen = rows.take(np.arange(0))
+            elif not seen.joins(rows):
                 raise DataError(
                     f"{here} has {rows.describe()}, but the records before it have "
-                    f"{first.describe()}. Read such records one by one, with rb.open."
+                    f"{seen.describe()}. Read such records one by one, with rb.open."
                 )
+            elif _forms(rows) != _forms(seen):
+                seen = Rows.concat([seen, rows.take(np.arange(0))])
             runs.append(rows)
         if runs:
             yield place, Rows.concat(runs)
+
+
+def _forms(rows: Rows) -> list[tuple[str, int | None]]:
+    return [(stack.kind, stack.size) for _, _, stack in rows.stacks()]
 
 
 def decode(stored: Blobs, place: Place) -> Rows:
@@ -127,7 +134,7 @@ def _unpack(loops: ModuleType, data: Array, slots: Array, first: Rows) -> Rows |
             return None
         if like.keys is None:
             shape = like.shape
-            if shape and math.prod(shape[1:]):
+            if shape and 0 not in shape[1:]:
                 shape = (-1, *shape[1:])
             elif shape and len(values):
                 return None

@@ -8,6 +8,7 @@ a first part, any middle parts and a last part.
 from __future__ import annotations
 
 import struct
+import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
@@ -89,7 +90,7 @@ def _step(data: Any, at: int) -> int | str:
             return f"bad magic number {magic.hex()}, expected {MAGIC.hex()}"
         if part > LAST or (part >= MIDDLE) != continued:
             return f"the parts of a multi-part record are out of order (part flag {part})"
-        at += 8 + length + -length % 4
+        at += int(8 + length + -length % 4)
         continued = part in (FIRST, MIDDLE)
         if not continued:
             return at
@@ -136,8 +137,9 @@ def read_frames(
     there, never the length that a header claims.
     """
     rest = np.empty(0, np.uint8)
+    spare: list[memoryview] = []
     while True:
-        data = np.empty(len(rest) + max(block_bytes, len(rest)), np.uint8)
+        data = _lease(spare, max(block_bytes, 2 * len(rest)))
         data[: len(rest)] = rest
         size = len(rest) + _fill(stream, data[len(rest) :])
         frames = walk(data[:size])
@@ -153,6 +155,20 @@ def read_frames(
             if len(rest):
                 raise _damage(rest, place, None)
             return
+
+
+def _lease(spare: list[memoryview], size: int) -> Array:
+    """A buffer that returns to `spare` when its last view is gone.
+
+    The allocator would hand its pages back to the system, and faulting them in again costs several
+    times the read.
+    """
+    memory = spare.pop() if spare else None
+    if memory is None or len(memory) != size:
+        memory = np.empty(size, np.uint8).data
+    data = np.frombuffer(memory, np.uint8)
+    weakref.finalize(data, spare.append, memory)
+    return data
 
 
 def _fill(stream: IO[bytes], buffer: Array) -> int:

@@ -4,6 +4,7 @@ It stands in where the C extension is not built, reads the records that the fast
 unusual, explains the ones that are wrong, and is the fast path's oracle in tests.
 """
 
+import contextlib
 import math
 from typing import Any
 
@@ -14,6 +15,8 @@ from recordbeam import limits
 from recordbeam.errors import DataError
 from recordbeam.wire import frames, messages
 from recordbeam.wire.rows import Blobs, Rows, Stack, key_dtype
+from recordbeam.wire.spans import Array
+from recordbeam.wire.template import varints
 
 
 def to_record(rows: Rows, row: int) -> Any:
@@ -41,21 +44,40 @@ def parse_record(stored: bytes, place: object) -> Any:
     """The Record in the frames of one record.
 
     AWS's writers cut a long payload anywhere, and dmlc's drop a magic word at each cut. The frames
-    do not say which, so the joining that gives a Record is the right one.
+    do not say which, so the joining that gives a Record is the right one. The wrong one shifts
+    the fields after it, so where both parse, the one that leaves less unexplained is taken.
     """
     parts = frames.parts(stored)
-    for joint in (b"", frames.MAGIC)[: len(parts)]:
+    escaped = len(parts) > 1 and not any(len(part) % 4 for part in parts[:-1])
+    found = []
+    for joint in (frames.MAGIC, b"") if escaped else (b"",):
         payload = joint.join(parts)
-        try:
+        with contextlib.suppress(DecodeError, UnicodeDecodeError):
             record = messages.parse(payload)
-        except (DecodeError, UnicodeDecodeError):
-            continue
-        if record.ListFields() or not payload:
-            return record
+            if record.ListFields() or not payload:
+                found.append(record)
+    if found:
+        return min(found, key=_unknown_bytes) if len(found) > 1 else found[0]
     raise DataError(
         f"{place}: the frame is sound, but its payload is not a SageMaker Record. "
         "The file is damaged, or holds another kind of record, such as MXNet images."
     )
+
+
+def _unknown_bytes(record: Any) -> int:
+    known = messages.parse(record.SerializeToString())
+    known.DiscardUnknownFields()
+    return int(record.ByteSize() - known.ByteSize())
+
+
+def _values(tensor: Any, dtype: np.dtype[Any]) -> Array:
+    """Floats come from the serialized tensor, where they stand first: bit for bit, and quickly."""
+    count = len(tensor.values)
+    if dtype.kind == "i" or not count:
+        return np.fromiter(tensor.values, dtype, count)
+    start = 1 + len(varints(count * dtype.itemsize))
+    stored = np.frombuffer(tensor.SerializeToString(), dtype.newbyteorder("<"), count, start)
+    return stored.astype(dtype)
 
 
 def to_stack(value: Any, where: str) -> Stack:
@@ -66,7 +88,7 @@ def to_stack(value: Any, where: str) -> Stack:
             f"{where} holds {kind or 'nothing'}, not a tensor. Read such records with rb.open."
         )
     tensor = getattr(value, kind)
-    values = np.array(tensor.values, kind.removesuffix("_tensor"))
+    values = _values(tensor, np.dtype(kind.removesuffix("_tensor")))
     shape = tuple(tensor.shape)
     if len(shape) > limits.TENSOR_RANK or math.prod(n or 1 for n in shape) > limits.TENSOR_SIZE:
         raise DataError(
@@ -85,7 +107,7 @@ def to_stack(value: Any, where: str) -> Stack:
     elif (greatest := max(tensor.keys, default=-1)) >= size:
         fault = f"has the key {greatest}, outside its shape {list(shape)}"
     else:
-        keys = np.array(tensor.keys, key_dtype(size))
+        keys = np.fromiter(tensor.keys, key_dtype(size), len(values))
         return Stack(values, np.array([0, len(values)], np.int64), keys, shape)
     raise DataError(f"{where} {fault}. Fix the writer, and write the file again.")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -104,7 +104,7 @@ class Stack:
     def bounds(self) -> Array:
         """Offsets into the flattened values, for any kind."""
         if self.offsets is None:
-            return np.arange(len(self) + 1, dtype=np.int64) * self.values.shape[1]
+            return np.arange(len(self) + 1, dtype=np.int64) * int(self.values.shape[1])
         return self.offsets
 
     def take(self, index: Index) -> Stack:
@@ -236,12 +236,13 @@ class Rows:
     def map(self, change: Callable[[Stack], Stack]) -> Rows:
         features = {name: change(stack) for name, stack in self.features.items()}
         labels = {name: change(stack) for name, stack in self.labels.items()}
-        return replace(self, features=features, labels=labels)
+        return Rows(self.count, features, labels, self.uids)
 
     def take(self, index: Index) -> Rows:
         count = len(range(self.count)[index] if isinstance(index, slice) else index)
         uids = None if self.uids is None else self.uids.take(index)
-        return replace(self.map(lambda stack: stack.take(index)), count=count, uids=uids)
+        taken = self.map(lambda stack: stack.take(index))
+        return Rows(count, taken.features, taken.labels, uids)
 
     def describe(self) -> str:
         tensors = [f'{group} "{name}" {stack.describe()}' for group, name, stack in self.stacks()]
@@ -257,7 +258,7 @@ class Rows:
 
     @staticmethod
     def concat(batches: Sequence[Rows]) -> Rows:
-        """Joins batches that `joins` accepts. Beside records with a uid, others get an empty one."""
+        """Joins batches that `joins` accepts. Beside records with a uid, others get "" as one."""
         first = batches[0]
         if len(batches) == 1:
             return first

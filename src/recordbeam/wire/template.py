@@ -2,17 +2,20 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from recordbeam import limits
+from recordbeam import limits, native
 from recordbeam.wire import frames
 from recordbeam.wire.rows import Blobs, Rows, Stack
-from recordbeam.wire.spans import Array
+from recordbeam.wire.spans import Array, int64s
 
 MAP_TAGS = {"features": 0x0A, "label": 0x12}
 TYPE_TAGS = {"float32": 0x12, "float64": 0x1A, "int32": 0x3A}
-Layout = tuple[tuple[str, str, str, int, tuple[int, ...]], ...]  # group, name, dtype, size, shape
+TEMPLATE_BYTES = 2**22  # Templates are cached, and larger records gain nothing from one.
+# For each tensor: its group, name, type, size and shape.
+Layout = tuple[tuple[str, str, np.dtype[Any], int, tuple[int, ...]], ...]
 
 
 def varints(*numbers: int) -> bytes:
@@ -32,34 +35,37 @@ class Template:
     layout: Layout
     blank: Array
     starts: tuple[int, ...]
-    constant: Array  # The positions of all other bytes.
+    constant: tuple[slice, ...]  # All other bytes.
+    mask: Array  # 255 at those bytes.
+    words: Array  # The 4-byte words that hold any of them.
 
     def _windows(self, table: Array) -> list[Array]:
         return [
-            table[:, start : start + size * np.dtype(dtype).itemsize].view(dtype)
+            table[:, start : start + size * dtype.itemsize].view(dtype)
             for start, (_, _, dtype, size, _) in zip(self.starts, self.layout, strict=True)
         ]
 
     def encode(self, rows: Rows) -> Blobs:
         table = np.empty((len(rows), len(self.blank)), np.uint8)
-        if len(self.blank) <= 512:  # One pass over short records beats several.
-            table[:] = self.blank
-        else:
-            table[:, self.constant] = self.blank[self.constant]
+        # One pass over short records beats several.
+        for span in self.constant if len(self.blank) > 512 else [slice(None)]:
+            table[:, span] = self.blank[span]
         for window, (_, _, stack) in zip(self._windows(table), rows.stacks(), strict=True):
             window[:] = stack.values
-        return Blobs(table.reshape(-1), np.arange(len(rows) + 1, dtype=np.int64) * len(self.blank))
+        offsets = np.arange(0, table.size + 1, len(self.blank), dtype=np.int64)
+        return Blobs(table.reshape(-1), offsets)
+
+    def _fits(self, table: Array) -> bool:
+        if loops := native.loops():
+            return bool(loops.fits_template(table, self.blank, self.mask, self.words))
+        return all((table[:, span] == self.blank[span]).all() for span in self.constant)
 
     def decode(self, stored: Blobs) -> Rows | None:
         """The rows, as strided views of `stored`, if every record fits this template."""
         if stored.nbytes != len(stored) * len(self.blank):
             return None
-        table = stored.data.reshape(len(stored), -1)
-        words = np.unique(self.constant // 4)
-        mask = np.zeros(len(self.blank), np.uint8)
-        mask[self.constant] = 255
-        found = table.view(np.uint32).take(words, 1) & mask.view(np.uint32)[words]
-        if not (found == self.blank.view(np.uint32)[words]).all():
+        table = stored.data.reshape(len(stored), len(self.blank))
+        if not self._fits(table):
             return None
         groups: dict[str, dict[str, Stack]] = {"features": {}, "label": {}}
         for window, (group, name, *_, shape) in zip(self._windows(table), self.layout, strict=True):
@@ -69,36 +75,39 @@ class Template:
 
 def template_for(rows: Rows) -> Template | None:
     """The template of these rows, if they have one."""
-    layout = []
+    layout, total = [], 0
     for group, name, stack in rows.stacks():
         if stack.offsets is not None or stack.values.dtype.kind != "f" or not stack.size:
             return None
-        layout.append((group, name, stack.values.dtype.name, stack.size, stack.shape))
-    if rows.uids is not None or not np.little_endian:
+        layout.append((group, name, stack.values.dtype, stack.size, stack.shape))
+        total += stack.size * stack.values.itemsize
+        if total > limits.RECORD_BYTES:
+            raise frames.too_large(f'the tensor "{name}" of {stack.size:,} values')
+    if rows.uids is not None or total > TEMPLATE_BYTES or not np.little_endian:
         return None
     return _template(tuple(layout))
 
 
 @functools.lru_cache(maxsize=4)
 def _template(layout: Layout) -> Template:
-    payload, starts, constant = bytearray(), [], list(range(8))
+    payload, starts, ends = bytearray(), [], [0]
     for group, name, dtype, size, shape in layout:
-        length, key = size * np.dtype(dtype).itemsize, name.encode()
-        if length > limits.RECORD_BYTES:
-            raise frames.too_large(f'the tensor "{name}" of {size:,} values')
+        length, key = size * dtype.itemsize, name.encode()
         tail = b"\x1a" + varints(len(varints(*shape)), *shape) if shape else b""
         head = b"\x0a" + varints(length)
         for before, tag in (
-            (b"", TYPE_TAGS[dtype]),
+            (b"", TYPE_TAGS[dtype.name]),
             (b"\x0a" + varints(len(key)) + key, 0x12),
             (b"", MAP_TAGS[group]),
         ):
             head = before + varints(tag, len(head) + length + len(tail)) + head
-        start = 8 + len(payload) + len(head)
-        starts.append(start)
-        constant += range(start - len(head), start)
-        constant += range(start + length, start + length + len(tail))
+        starts.append(8 + len(payload) + len(head))
+        ends.append(starts[-1] + length)
         payload += head + bytes(length) + tail
     blank = np.frombuffer(frames.frame(bytes(payload)), np.uint8)
-    constant += range(8 + len(payload), len(blank))
-    return Template(layout, blank, tuple(starts), np.array(constant))
+    constant = tuple(map(slice, ends, [*starts, len(blank)]))
+    mask = np.zeros(len(blank), np.uint8)
+    for span in constant:
+        mask[span] = 255
+    words = int64s(np.flatnonzero(mask.view(np.uint32)))
+    return Template(layout, blank, tuple(starts), constant, mask, words)
