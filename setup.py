@@ -1,5 +1,6 @@
 """What pyproject.toml cannot say: the mapped folders and the optional C extension."""
 
+import os
 from glob import glob
 
 from setuptools import Extension, find_packages, setup
@@ -9,13 +10,15 @@ MAPPED = {f"recordbeam.{name}": name for name in ("transforms", "pipelines", "pr
 setup(
     packages=[*find_packages("src"), *MAPPED],
     package_dir={"recordbeam": "src/recordbeam", **MAPPED},
-    package_data={"": ["py.typed", "*.pyi", "*.proto", "*.c", "*.h", "*.html"]},
+    include_package_data=True,  # As MANIFEST.in lists it.
+    exclude_package_data={"": ["*.c", "*.h"]},
     ext_modules=[
         Extension(
             "recordbeam.native._loops",
             sorted(glob("src/recordbeam/native/*.c")),
             depends=["src/recordbeam/native/loops.h"],
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
+            extra_compile_args=[] if os.name == "nt" else ["-O3"],  # To vectorise the loops.
             py_limited_api=True,
             optional=True,  # Without a compiler, the reference path gives the same bytes.
         )
