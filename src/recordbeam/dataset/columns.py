@@ -18,12 +18,24 @@ class Block:
 
     `kind` is number, class, vector, one_hot or hash. A one-hot block has a position for each
     category and then one for unseen values. `width` is None for a vector of varying length.
+    The other fields say how cells become values; `mean` and `scale` have one item a position.
     """
 
     name: str
     kind: str
     width: int | None = 1
     categories: list[str] | None = None
+    shape: list[int] | None = None  # Of a vector with several axes.
+    sparse: bool = False
+    numeric: bool = False  # Whether the cells of a class or --positive label are numbers.
+    hashed: list[str] | None = None
+    fill: str | None = None  # A value, or "mean".
+    fill_values: list[float] | None = None
+    clip: list[float | None] | None = None
+    log1p: bool = False
+    standardize: bool = False
+    mean: list[float] | None = None
+    scale: list[float] | None = None
 
     def names(self) -> list[str]:
         if self.categories is not None:
@@ -44,10 +56,10 @@ class Columns:
     @classmethod
     def parse(cls, body: Any) -> Columns:
         features, labels = (
-            {name: [Block(**block) for block in blocks] for name, blocks in body[group].items()}
-            for group in ("features", "labels")
+            {name: [Block(**block) for block in blocks] for name, blocks in tensors.items()}
+            for tensors in (body.get("features", {}), body.get("labels", {}))
         )
-        return cls(features, labels, body["id"])
+        return cls(features, labels, body.get("id"))
 
 
 def columns_of(storage: Storage, snapshot: Snapshot) -> Columns:

@@ -58,7 +58,7 @@ def _may_hold_channel(storage: Storage, url: str) -> bool:
 def locate(
     storage: Storage, path: PathLike, channel: str | None = None, version: int | str | None = None
 ) -> Located:
-    """The files of a dataset's channel, as its manifest lists them, or of a file, folder or glob."""
+    """The files that a channel's manifest lists, or those of a file, folder or glob."""
     url = absolute(path)
     snapshot, named = find_dataset(storage, url, version)
     if snapshot is None:

@@ -172,7 +172,7 @@ class Storage:
             found = self._call(folder, "list it", find)
         except NoInputError:
             return {}
-        files = {}
+        files: dict[str, File] = {}
         for name, info in sorted(found.items()):
             url = f"{folder}/{name}"
             if info.get("islink") and os.path.isdir(url):
@@ -199,7 +199,7 @@ class Storage:
         match = re.compile(fsspec.utils.glob_translate(pattern)).match
         if is_local(url) and "**" not in pattern:  # Spares walking folders that cannot match.
             tops = sorted(glob.glob(glob.escape(root) + "/" + pattern.split("/")[0]))
-            files = {}
+            files: dict[str, File] = {}
             for top in map(absolute, tops):
                 below = self.tree(top).values() if os.path.isdir(top) else [self.stat(top)]
                 files |= {file.url[len(root) + 1 :]: file for file in below if file}
@@ -216,7 +216,7 @@ class Storage:
         """The whole file, or the bytes from `start` up to `end`, in one request."""
         if start is not None and end is not None and start >= end:
             return b""
-        return self._call(url, "read it", lambda fs: fs.cat_file(url, start=start, end=end))
+        return bytes(self._call(url, "read it", lambda fs: fs.cat_file(url, start=start, end=end)))
 
     def open(self, file: File, buffer_bytes: int = REMOTE_BLOCK_BYTES) -> IO[bytes]:
         """A buffered, seekable reader. A remote one makes a ranged request for each buffer."""
@@ -295,7 +295,7 @@ class Storage:
 
     @contextlib.contextmanager
     def lock(self, folder: str) -> Iterator[None]:
-        """Keeps other holders out of a local folder. Object stores and Windows have no such lock."""
+        """Keeps other holders out of a local folder. Object stores and Windows have no lock."""
         if not is_local(folder) or os.name != "posix":
             yield
             return

@@ -1,0 +1,1 @@
+"""Input formats: each turns pieces of files into batches of columns."""

@@ -1,0 +1,129 @@
+"""LibSVM: one width and one index base for the whole input, found by a scan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from recordbeam import limits
+from recordbeam.errors import UsageError
+from recordbeam.formats.libsvm_lines import HAS_QID, HAS_WEIGHT, parse_lines
+from recordbeam.formats.reader import (
+    BadRow,
+    Batch,
+    Column,
+    Input,
+    Layout,
+    Reach,
+    Scan,
+    Task,
+    Wanted,
+)
+from recordbeam.formats.text import Block, Dialect, TextReader
+from recordbeam.wire.rows import Stack, key_dtype
+from recordbeam.wire.spans import Array, row_of
+
+
+class LibsvmReader(TextReader):
+    def describe(self, input: Input, known: Sequence[list[str]]) -> Layout | None:
+        if (self.recipe.feature_dim or 0) > limits.TENSOR_SIZE:
+            raise UsageError(f"--feature-dim may be at most {limits.TENSOR_SIZE:,}.")
+        return self._layout({"most_labels": 1, "fewest_labels": 1})
+
+    def needs_scan(self, task: Task) -> bool:
+        return True
+
+    def scan_blocks(self, dialect: Dialect, blocks: Iterator[bytes]) -> Scan:
+        found: list[dict[str, int]] = []
+        rows = line_count = 0
+        for text in blocks:
+            parsed = parse_lines(text, weights=not self.recipe.no_label)
+            rows, line_count = rows + len(parsed.lines), line_count + parsed.line_count
+            labels = np.delete(np.diff(parsed.labels.bounds()), list(parsed.faults))
+            keys = parsed.pairs.keys
+            assert keys is not None
+            if len(labels):
+                found.append(
+                    {
+                        "most_labels": int(labels.max()),
+                        "fewest_labels": int(labels.min()),
+                        "zero": int(keys.min(initial=1) == 0),
+                        "greatest": int(keys.max(initial=0)),
+                        "qid": int((parsed.flags & HAS_QID).any()),
+                        "weight": int((parsed.flags & HAS_WEIGHT).any()),
+                    }
+                )
+        return Scan(0, line_count, [Reach(0 if line_count else None, 0, rows, False)], _fold(found))
+
+    def settle(self, layout: Layout, scans: Sequence[Scan]) -> Layout:
+        return self._layout(_fold([scan.facts for scan in scans if scan.facts]))
+
+    def _layout(self, facts: dict[str, int]) -> Layout:
+        base = self.recipe.index_base
+        base = 1 - facts.get("zero", 0) if base is None else base
+        width = self.recipe.feature_dim or max(facts.get("greatest", 0) + 1 - base, 1)
+        columns = [Column("features", "vector", (width,), sparse=True)]
+        if (most := facts.get("most_labels", 0)) == 1:
+            columns.append(Column("label", "number", label="values"))
+        elif most:
+            shape = (most,) if most == facts["fewest_labels"] else None
+            columns.append(Column("label", "vector", shape, label="values"))
+        columns += [Column(n, "number", label=n) for n in ("qid", "weight") if facts.get(n)]
+        return Layout(self.format, columns, table=False, details={"index_base": base})
+
+    def parser(
+        self, input: Input, dialect: Dialect, layout: Layout, wanted: Wanted
+    ) -> Callable[[Block], Batch]:
+        base, (width,) = layout.details["index_base"], layout.columns[0].shape or (0,)
+        frozen = self.recipe.versioned or self.recipe.like
+        advice = "--refit starts afresh" if frozen else "see --index-base and --feature-dim"
+
+        def parse(block: Block) -> Batch:
+            parsed = parse_lines(block.text, weights=not self.recipe.no_label)
+            faults, pairs, labels = parsed.faults, parsed.pairs, parsed.labels
+            assert pairs.keys is not None
+            keys = pairs.keys - base
+            if len(keys) and (keys.min() < 0 or keys.max() >= width):
+                reason = f"is outside the indices {base} to {width - 1 + base} ({advice})"
+                for at in np.flatnonzero((keys < 0) | (keys >= width)).tolist():
+                    row = int(row_of(pairs.bounds(), at))
+                    faults.setdefault(row, ("features", str(pairs.keys[at]), reason))
+            counts = np.diff(labels.bounds())
+            unexpected = {
+                "qid": parsed.flags & HAS_QID,
+                "weight": parsed.flags & HAS_WEIGHT,
+                "second label": counts > 1 if wanted.get("label") in ("number", "text") else [],
+            }
+            for name, found in unexpected.items():
+                if name not in wanted and "label" in wanted and name not in self.recipe.drop:
+                    for row in np.flatnonzero(found).tolist():
+                        faults.setdefault(row, (None, None, f"has a {name}, unlike the dataset ({advice})"))
+            rows, lines = block.row + np.arange(len(parsed.lines)), block.line + parsed.lines
+            bad = [BadRow(int(rows[i]), int(lines[i]), *fault) for i, fault in faults.items()]
+            kept = np.delete(np.arange(len(rows)), list(faults)) if faults else slice(None)
+            features = Stack(pairs.values, pairs.offsets, keys.astype(key_dtype(width)), (width,))
+            columns = {
+                "features": features.take(kept),
+                "label": labels.take(kept) if wanted.get("label") == "vector" else pa.array(_single(labels)[kept], from_pandas=True),
+                "qid": pa.array(parsed.qids[kept]),
+                "weight": pa.array(parsed.weights[kept]),
+            }
+            batch = Batch(pa.table({}), rows[kept], lines[kept], bad=bad)
+            return batch.with_columns({name: columns[name] for name in wanted})
+
+        return parse
+
+
+def _single(labels: Stack) -> Array:
+    """Each row's first label, or NaN."""
+    bounds = labels.bounds()
+    return np.where(np.diff(bounds) > 0, np.append(labels.values, np.nan)[bounds[:-1]], np.nan)
+
+
+def _fold(found: list[dict[str, int]]) -> dict[str, int]:
+    return {
+        name: (min if name == "fewest_labels" else max)(facts[name] for facts in found)
+        for name in (found[0] if found else ())
+    }

@@ -1,0 +1,121 @@
+"""Text in blocks of whole lines, and where its records start."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
+
+from recordbeam import limits, native
+from recordbeam.errors import DataError
+from recordbeam.wire.spans import Array
+
+BLANK, STRAY_QUOTE, CONTINUED = 1, 2, 4
+BREAK = re.compile(rb"\r\n?|\n")
+
+
+@dataclass(frozen=True, slots=True)
+class Records:
+    """For each record of a block: its offset, the lines before it, and its flags."""
+
+    starts: Array
+    lines: Array
+    flags: Array
+    line_count: int
+    quoted: bool  # Whether the block ends inside quotes.
+
+
+def find_records(text: bytes, delimiter: str = "", quote: str = "", quoted: bool = False) -> Records:
+    """The records of a block that starts a line. Without a quote, each line is one."""
+    marks = [ord(mark) if mark else -1 for mark in (delimiter, quote)]
+    if loops := native.loops():
+        *arrays, count, quoted = loops.scan_csv(text, *marks, quoted)
+        starts, lines, flags = (np.frombuffer(array, np.int64) for array in arrays)
+        return Records(starts, lines, flags, count, quoted)
+    found: list[list[int]] = []
+    offset, every = 0, text.splitlines(keepends=True)
+    for number, line in enumerate(every):
+        if not quoted or not number:
+            blank = not line.strip(b" \t\r\n" + delimiter.encode())
+            found.append([offset, number, CONTINUED if quoted else BLANK * blank])
+        quoted, stray = _follow_quotes(line.rstrip(b"\r\n"), *marks, quoted=quoted)
+        found[-1][2] |= STRAY_QUOTE * stray
+        offset += len(line)
+    starts, lines, flags = np.array(found, np.int64).reshape(-1, 3).T
+    return Records(starts, lines, flags, len(every), quoted)
+
+
+def _follow_quotes(line: bytes, delimiter: int, quote: int, *, quoted: bool) -> tuple[bool, bool]:
+    stray, at = False, 0
+    while quote >= 0 and (at := line.find(quote, at)) >= 0:
+        if not quoted:
+            quoted = at == 0 or line[at - 1] == delimiter
+        elif line[at + 1 : at + 2] == bytes([quote]):
+            at += 1
+        else:
+            after = at + 1
+            while after < len(line) and line[after] == 32 != delimiter:
+                after += 1
+            stray |= after < len(line) and line[after] != delimiter
+            quoted = False
+        at += 1
+    return quoted, stray
+
+
+def too_long(where: str) -> DataError:
+    return DataError(
+        f"{where}: a row is longer than the limit of {limits.LINE_BYTES:,} bytes. "
+        "Look for a quote that is never closed, or for missing line breaks."
+    )
+
+
+def line_blocks(
+    stream: IO[bytes], where: str, block_bytes: int, size: int | None = None, head: bytes = b""
+) -> Iterator[bytes]:
+    """`head` and the next `size` bytes, or all, in blocks that end where a line does."""
+    held, held_bytes = [head], len(head)
+    while chunk := stream.read(block_bytes if size is None else min(block_bytes, size)):
+        size = None if size is None else size - len(chunk)
+        # A final CR may be half of a CRLF.
+        cut = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, len(chunk) - 1) + 1
+        if cut:
+            yield b"".join([*held, memoryview(chunk)[:cut]])
+            held, held_bytes = [], 0
+        held.append(chunk[cut:])
+        held_bytes += len(chunk) - cut
+        if held_bytes > limits.LINE_BYTES:
+            raise too_long(where)
+    if held_bytes:
+        yield b"".join(held)
+
+
+def line_start(stream: IO[bytes], offset: int, where: str) -> int:
+    """The start of the first line at or after `offset`, or the end of the file."""
+    stream.seek(position := offset - 1)
+    while chunk := stream.read(2**16):
+        if found := BREAK.search(chunk):
+            end = position + found.end()
+            return end + (chunk.endswith(b"\r", 0, found.end()) and _byte(stream, end) == b"\n")
+        position += len(chunk)
+        if position - offset > limits.LINE_BYTES:
+            raise too_long(where)
+    return position
+
+
+def _byte(stream: IO[bytes], offset: int) -> bytes:
+    stream.seek(offset)
+    return stream.read(1)
+
+
+def decoded(text: bytes, where: str, first_line: int) -> str:
+    try:
+        return text.decode()
+    except UnicodeDecodeError as error:
+        line = first_line + len(BREAK.findall(text, 0, error.start))
+        raise DataError(
+            f"{where}:{line}: the byte 0x{text[error.start]:02x} is not UTF-8. "
+            "Give the file's --encoding, such as cp1252 or utf-16."
+        ) from None

@@ -1,0 +1,255 @@
+"""What every input format provides: a layout, tasks, and batches."""
+
+from __future__ import annotations
+
+import abc
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from recordbeam.errors import DataError
+from recordbeam.formats.registry import COMPRESSED
+from recordbeam.recipe.options import Recipe
+from recordbeam.recipe.selection import Selector, folded, listed
+from recordbeam.storage.files import File, Storage
+from recordbeam.wire.rows import Stack
+from recordbeam.wire.spans import Array
+
+BATCH_BYTES = 4 * 2**20
+Wanted = Mapping[str, str]  # The columns to read, each as "number", "text" or "vector".
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """One input file, as the plan found it."""
+
+    file: File
+    name: str  # Its path below its INPUT's non-glob prefix.
+    shown: str  # Its path in messages.
+    argument: int = 0  # Which INPUT named it.
+    namesakes: int = 0  # Earlier inputs with the same `name`.
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """The rows of an input that start between two byte offsets.
+
+    After a scan, `start` is exactly where a row starts, and `line` (from 1) and `row` (from 0)
+    say which one.
+    """
+
+    input: Input
+    start: int
+    end: int
+    line: int | None = None
+    row: int = 0
+
+    @property
+    def whole(self) -> bool:
+        return self.start == 0 and self.end >= self.input.file.size
+
+    def share(self, rows: int) -> range:
+        """This task's share of a file that has this many rows."""
+        size = max(self.input.file.size, 1)
+        return range(rows * self.start // size, rows * self.end // size)
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """A column of the input.
+
+    `kind` is number, boolean, text, vector, or other (which only --drop and text roles take).
+    A vector's `shape` is None where its length varies. Formats that know their labels name the
+    `label` tensor that the column belongs in.
+    """
+
+    name: str
+    kind: str
+    shape: tuple[int, ...] | None = ()
+    sparse: bool = False
+    label: str | None = None
+    folder: bool = False  # From a key=value folder.
+    about: str = ""  # For messages: why it cannot be a feature as it is.
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of the whole input, and `details`, which only its format understands."""
+
+    format: str
+    columns: list[Column]
+    table: bool = True  # A table's label must be named.
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns if not column.folder]
+
+
+@dataclass(frozen=True, slots=True)
+class BadRow:
+    """A row that cannot become a record. `row` counts the file's data rows from 0."""
+
+    row: int
+    line: int | None
+    column: str | None
+    value: str | None
+    reason: str
+
+    def message(self, shown: str) -> str:
+        place = f"{shown}:{self.line}" if self.line else f"{shown}: row {self.row + 1}"
+        column = "" if self.column is None else f'column "{self.column}": '
+        value = "" if self.value is None else f'"{self.value}" '
+        return f"{place}: {column}{value}{self.reason}"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows in columns: scalars and lists in `table`, and ready vectors in `stacks`.
+
+    A number may still be text. `rows` and `lines` give each row's place in its file. `bad` are
+    rows that are not in the columns, and `skipped` counts lines that hold no row, by kind.
+    """
+
+    table: pa.Table
+    rows: Array
+    lines: Array | None = None
+    stacks: Mapping[str, Stack] = field(default_factory=dict)
+    bad: Sequence[BadRow] = ()
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    done: float = 0.0  # The share of its task that has been read.
+    decimal: str = "."
+    grouped: bool = False  # Whether "1,234" is known to hold a thousands separator.
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def nbytes(self) -> int:
+        vectors = sum(stack.nbytes for stack in self.stacks.values())
+        return int(self.table.get_total_buffer_size()) + vectors
+
+    def with_columns(self, columns: Mapping[str, Any]) -> Batch:
+        tables = dict(zip(self.table.column_names, self.table.columns, strict=True))
+        tables |= {name: c for name, c in columns.items() if not isinstance(c, Stack)}
+        stacks = {**self.stacks, **{n: c for n, c in columns.items() if isinstance(c, Stack)}}
+        return replace(self, table=pa.table(tables), stacks=stacks)
+
+    def cut(self, most_rows: int) -> Iterator[Batch]:
+        """The batch in pieces of at most this many rows."""
+        if len(self) <= most_rows:
+            yield self
+            return
+        for start in range(0, len(self), most_rows):
+            part = slice(start, start + most_rows)
+            piece = replace(self, bad=(), skipped={}, done=0.0) if start else self
+            yield replace(
+                piece,
+                table=self.table.slice(start, most_rows),
+                rows=self.rows[part],
+                lines=None if self.lines is None else self.lines[part],
+                stacks={name: stack.take(part) for name, stack in self.stacks.items()},
+                done=0.0,
+            )
+
+
+def array_batch(columns: Mapping[str, Any], rows: range, done: float) -> Batch:
+    """A batch of Arrow arrays and stacks, for rows that have no lines."""
+    return Batch(pa.table({}), np.arange(rows.start, rows.stop), done=done).with_columns(columns)
+
+
+@dataclass(frozen=True, slots=True)
+class Reach:
+    """What a range of text holds, given whether it starts inside quotes."""
+
+    start: int | None  # Of its first row.
+    lines_before: int  # Within the range.
+    rows: int
+    quoted: bool  # At its end.
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    """A scanned range. `reaches` is for entering it outside quotes, and then inside."""
+
+    first_line: int  # Of the file's first row.
+    lines: int
+    reaches: list[Reach]
+    facts: dict[str, int] = field(default_factory=dict)
+
+
+class Reader(abc.ABC):
+    """One input format. Workers make their own, from the storage and the recipe."""
+
+    least_task_bytes: ClassVar[int] = 32 * 2**20
+
+    def __init__(self, storage: Storage, recipe: Recipe, format: str) -> None:
+        self.storage, self.recipe, self.format = storage, recipe, format
+
+    @abc.abstractmethod
+    def describe(self, input: Input, known: Sequence[list[str]]) -> Layout | None:
+        """The layout that this file shows, or None if it has no rows.
+
+        `known` are the column lists to expect, when an earlier dataset sets them.
+        """
+
+    @abc.abstractmethod
+    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
+        """The task's rows in bounded batches, the same ones each time."""
+
+    def splits(self, input: Input) -> bool:
+        """Whether parts of the file can be read on their own."""
+        return not input.name.lower().endswith(COMPRESSED) and not self.recipe.sequences
+
+    def tasks(self, inputs: Sequence[Input]) -> Iterator[Task]:
+        """Cuts each file by its own size, so that a new file changes no other's tasks."""
+        for input in inputs:
+            size, count = input.file.size, 1
+            if self.splits(input) and self.recipe.task_size:
+                count = math.ceil(size / self.recipe.task_size)
+            elif self.splits(input) and size > self.least_task_bytes:
+                each = min(max(size / 8, self.least_task_bytes), 256 * 2**20)
+                count = 2 * math.ceil(size / each / 2)
+            for i in range(count):
+                yield Task(input, size * i // count, size * (i + 1) // count)
+
+    def needs_scan(self, task: Task) -> bool:
+        return False
+
+    def scan(self, task: Task, layout: Layout) -> Scan:
+        raise NotImplementedError
+
+    def settle(self, layout: Layout, scans: Sequence[Scan]) -> Layout:
+        """The layout, with what only the scans of the whole input can tell."""
+        return layout
+
+    def match(self, input: Input, names: Sequence[str], layout: Layout, wanted: Wanted) -> list[str]:
+        """This file's name for each wanted column. No column may go missing or unnoticed."""
+        if list(names) == layout.names:
+            return list(wanted)
+        selector = Selector(names)
+        found = [selector.named(name) for name in wanted]
+        if missing := [name for name, own in zip(wanted, found, strict=True) if own is None]:
+            raise DataError(
+                f"{input.shown}: it has no column {listed(missing)}; its columns are "
+                f"{listed(names)}. Give every file the same columns."
+            )
+        if extra := self.unexpected(names, layout):
+            raise DataError(
+                f"{input.shown}: it has the column {listed(extra)}, which the first file lacks. "
+                "Leave it out with --drop or --features, or add it to every file."
+            )
+        return [name for name in found if name is not None]
+
+    def unexpected(self, names: Sequence[str], layout: Layout) -> list[str]:
+        """The names that would be features, had the first file had them."""
+        if self.recipe.features or self.recipe.tensor:
+            return []
+        expected = {folded(column.name) for column in layout.columns}
+        extra = [name for name in names if folded(name) not in expected]
+        dropped = Selector(names).select(self.recipe.drop, None) if extra else []
+        return [name for name in extra if name not in dropped]

@@ -1,0 +1,136 @@
+"""The input formats, and which one a file has. A reader is imported only when it is needed."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from recordbeam.errors import DataError, UsageError
+from recordbeam.storage.files import File, Storage, basename, shown
+
+if TYPE_CHECKING:
+    from recordbeam.formats.reader import Reader
+
+COMPRESSED = (".gz", ".gzip", ".bz2", ".zst", ".zstd")
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    reader: str  # module:class, below recordbeam.formats
+    extensions: tuple[str, ...]
+    signature: bytes | None  # A regular expression for the first bytes, after decompression.
+    options: tuple[str, ...]  # The Input and Images options that it takes.
+    help: str
+
+    def load(self) -> type[Reader]:
+        module, name = self.reader.split(":")
+        reader: type[Reader] = getattr(importlib.import_module(f"recordbeam.formats.{module}"), name)
+        return reader
+
+
+_TABLE = ("labels", "schema", "sequences")
+_TEXT = ("encoding", "skip_rows")
+_CSV = ("delimiter", "quote", "decimal", "header", "columns", *_TEXT, *_TABLE)
+_BOM = rb"(\xef\xbb\xbf)?"
+
+# Signatures are tried in this order, and CSV takes any text that is left.
+FORMATS = {
+    entry.name: entry
+    for entry in (
+        Format(
+            "parquet",
+            "parquet:ParquetReader",
+            (".parquet", ".pq", ".parq"),
+            rb"PAR1",
+            _TABLE,
+            "Parquet, with scalar, list and Spark ML vector columns.",
+        ),
+        Format(
+            "npy",
+            "numpy_files:NpyReader",
+            (".npy",),
+            rb"\x93NUMPY",
+            ("labels", "header"),
+            "A NumPy array with the rows on its first axis.",
+        ),
+        Format(
+            "npz",
+            "numpy_files:NpzReader",
+            (".npz",),
+            rb"PK\x03\x04",
+            ("labels", "header"),
+            "NumPy arrays by name, such as X and y, or a SciPy sparse matrix.",
+        ),
+        Format(
+            "jsonl",
+            "json_lines:JsonLinesReader",
+            (".jsonl", ".ndjson", ".json"),
+            _BOM + rb"\s*\{",
+            (*_TEXT, *_TABLE),
+            "JSON Lines: one object a line.",
+        ),
+        Format(
+            "libsvm",
+            "libsvm:LibsvmReader",
+            (".libsvm", ".svm", ".svmlight"),
+            _BOM
+            + rb"(?:[ \t]*+(?:#[^\r\n]*+|[-+.\d]++)?[ \t]*+[\r\n])*+[ \t]*+"
+            + rb"(?:[-+.,\deE]++(?::[-+.\deE]++)?[ \t]++)?(?:qid|\d++):[-+.\deE]++(?:[\s#]|\Z)",
+            ("index_base", "feature_dim", *_TEXT),
+            "LibSVM and SVMlight: label[:weight] [qid:N] index:value ...",
+        ),
+        Format("tsv", "csv:CsvReader", (".tsv", ".tab"), None, _CSV, "Tab-separated text."),
+        Format(
+            "csv",
+            "csv:CsvReader",
+            (".csv", ".psv"),
+            rb"\xff\xfe|\xfe\xff|[^\x00-\x08]*\Z",
+            _CSV,
+            "Text separated by commas, semicolons, tabs or pipes.",
+        ),
+    )
+}
+
+
+def by_extension(url: str) -> Format | None:
+    name = basename(url).lower()
+    name = name.rpartition(".")[0] if name.endswith(COMPRESSED) else name
+    return next((entry for entry in FORMATS.values() if name.endswith(entry.extensions)), None)
+
+
+def by_content(storage: Storage, file: File) -> Format:
+    from recordbeam.formats.streams import open_stream
+
+    with open_stream(storage, file, buffer_bytes=2**16) as stream:
+        head = stream.read(2**16)
+    for entry in FORMATS.values():
+        if entry.signature and re.match(entry.signature, head):
+            return entry
+    raise DataError(
+        f"{shown(file.url)}: neither its name nor its first bytes show a known format. "
+        f"Give --format, as one of {', '.join(FORMATS)}."
+    )
+
+
+def input_format(storage: Storage, files: Sequence[File], name: str | None = None) -> Format:
+    """The one format of these files: the named one, else by extension, else by the first bytes."""
+    if name is not None:
+        if name.lower() not in FORMATS:
+            raise UsageError(f'--format "{name}" is not one of {", ".join(FORMATS)}.')
+        return FORMATS[name.lower()]
+    first = by_extension(files[0].url) or by_content(storage, files[0])
+    suffix = basename(files[0].url).partition(".")[2]
+    for file in files[1:]:
+        other = by_extension(file.url)
+        if other is None and by_extension(files[0].url) and not file.url.endswith(suffix):
+            other = by_content(storage, file)
+        if other and other.reader != first.reader:
+            raise UsageError(
+                f"{shown(files[0].url)} is {first.name}, but {shown(file.url)} is {other.name}. "
+                "A build reads one format: choose its files with a glob, such as 'data/*.csv'."
+            )
+    return first

@@ -1,0 +1,37 @@
+"""How people spell numbers, booleans and missing values in text."""
+
+import re
+
+MISSING = ("", "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "#n/a", "<na>", "\\n")
+BOOLEANS = ("false", "true")
+# The patterns are for lower-case text, and mean the same to Python and to Arrow.
+NUMBER = r"^[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
+_EITHER_MARK = re.compile(
+    r"[-+]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity"
+    r"|[0-9]{1,3}([.,' \u00a0\u202f][0-9]{3})+([.,][0-9]+)?)"
+)
+
+
+def grouped(decimal: str, *, plain_too: bool) -> str:
+    """The pattern of numbers with thousands separators. `plain_too` admits 1,234 and 1.234."""
+    mark, other = (r"\.", ",") if decimal == "." else (",", r"\.")
+    start, spaces = "^[-+]?[1-9][0-9]{0,2}", "[' \u00a0\u202f]"
+    rest = f"({other}[0-9]{{3}})+{mark}[0-9]+|({other}[0-9]{{3}}){{{1 if plain_too else 2},}}"
+    return f"{start}({rest}|({spaces}[0-9]{{3}})+({mark}[0-9]+)?)$" if plain_too else f"{start}({rest})$"
+
+
+def cell_kind(cell: str) -> str:
+    """missing, boolean, number or text."""
+    cell = cell.strip().strip('"').strip().lower()
+    if cell in MISSING:
+        return "missing"
+    if cell in BOOLEANS:
+        return "boolean"
+    return "number" if _EITHER_MARK.fullmatch(cell) else "text"
+
+
+def column_kind(kinds: list[str]) -> str:
+    """A column that is at least half numbers is one of numbers, and the rest are typos."""
+    if kinds.count("text") > kinds.count("number") + kinds.count("boolean"):
+        return "text"
+    return "boolean" if "boolean" in kinds else "number"

@@ -1,0 +1,88 @@
+"""An input file as a stream of plain bytes: decompressed, and as UTF-8 if it is text."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import io
+import shutil
+import tempfile
+from collections.abc import Iterator
+from typing import IO, Any
+
+import pyarrow as pa
+
+from recordbeam import limits
+from recordbeam.errors import DataError
+from recordbeam.storage.files import REMOTE_BLOCK_BYTES, File, Storage, shown
+
+_CODECS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"} | {
+    b"BZh%d" % level: "bz2" for level in range(1, 10)
+}
+
+
+class _Unpacked(io.RawIOBase):
+    """A stream that cannot seek, whose faults name the file."""
+
+    def __init__(self, stream: Any, file: File) -> None:
+        self._stream, self._file, self._size = stream, file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        where = shown(self._file.url)
+        try:
+            count: int = self._stream.readinto(buffer)
+        except UnicodeError as error:
+            raise DataError(f"{where}: {error}. Give the right --encoding.") from None
+        except (OSError, pa.ArrowException) as error:
+            raise DataError(
+                f"{where}: cannot decompress it past byte {self._size:,}: {error}. "
+                "The file is cut or damaged: copy it again."
+            ) from None
+        self._size += count
+        check_expansion(self._size, self._file)
+        return count
+
+
+def check_expansion(size: int, file: File) -> None:
+    if size > max(limits.EXPANSION_FLOOR_BYTES, limits.EXPANSION * file.size):
+        raise DataError(
+            f"{shown(file.url)}: it expands more than {limits.EXPANSION:,} times. "
+            "If that is right, decompress it first."
+        )
+
+
+@contextlib.contextmanager
+def open_stream(
+    storage: Storage, file: File, encoding: str = "utf-8", buffer_bytes: int = REMOTE_BLOCK_BYTES
+) -> Iterator[IO[bytes]]:
+    """Only a file that needs neither decompressing nor recoding gives a stream that can seek."""
+    with storage.open(file, buffer_bytes) as stored:
+        head = stored.read(4)
+        stored.seek(0)
+        stream: Any = stored
+        for signature, codec in _CODECS.items():
+            if head.startswith(signature):
+                stream = pa.CompressedInputStream(pa.PythonFile(stored, "r"), codec)
+        if not is_utf8(encoding):
+            source = pa.PythonFile(stored, "r") if stream is stored else stream
+            stream = pa.transcoding_input_stream(source, encoding, "utf-8")
+        yield stored if stream is stored else io.BufferedReader(_Unpacked(stream, file), 2**16)
+
+
+def is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+@contextlib.contextmanager
+def seekable(stream: IO[bytes]) -> Iterator[IO[bytes]]:
+    """The stream itself if it can seek, else the rest of it in a temporary file."""
+    if stream.seekable():
+        yield stream
+        return
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(stream, copy)
+        copy.seek(0)
+        yield copy

@@ -1,0 +1,224 @@
+"""What the text formats share: the top of a file, scanning ranges, and blocks of records."""
+
+from __future__ import annotations
+
+import abc
+import codecs
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import IO
+
+import numpy as np
+
+from recordbeam import limits
+from recordbeam.errors import DataError
+from recordbeam.formats import lines
+from recordbeam.formats.lines import BLANK, CONTINUED, Records, find_records
+from recordbeam.formats.reader import (
+    BATCH_BYTES,
+    Batch,
+    Input,
+    Layout,
+    Reach,
+    Reader,
+    Scan,
+    Task,
+    Wanted,
+)
+from recordbeam.formats.streams import is_utf8, open_stream
+
+SAMPLE_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How one file is written. Its rows start `offset` bytes and `lines` lines into the sample."""
+
+    offset: int = 0
+    lines: int = 0
+    delimiter: str = ""
+    quote: str = ""
+    decimal: str = "."
+    names: list[str] = field(default_factory=list)
+    titles: int = 0
+
+
+@dataclass(frozen=True)
+class Top:
+    """The first whole lines of a file, past any BOM and --skip-rows."""
+
+    sample: bytes
+    offset: int
+    line: int
+    beyond: bytes  # What was read after the sample.
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole records, the number of their first line, and the rows of the file before them."""
+
+    text: bytes
+    records: Records
+    line: int
+    row: int
+
+
+class TextReader(Reader):
+    @abc.abstractmethod
+    def parser(
+        self, input: Input, dialect: Dialect, layout: Layout, wanted: Wanted
+    ) -> Callable[[Block], Batch]:
+        """What turns each block of this file into a batch."""
+
+    def dialect(self, input: Input, top: Top, layout: Layout) -> Dialect:
+        return Dialect()
+
+    def splits(self, input: Input) -> bool:
+        return super().splits(input) and is_utf8(self.recipe.encoding)
+
+    def needs_scan(self, task: Task) -> bool:
+        return not task.whole
+
+    @contextlib.contextmanager
+    def opened(self, input: Input) -> Iterator[tuple[IO[bytes], Top]]:
+        with open_stream(self.storage, input.file, self.recipe.encoding, 2**17) as stream:
+            yield stream, self._top(input, stream)
+
+    def _top(self, input: Input, stream: IO[bytes]) -> Top:
+        text = stream.read(SAMPLE_BYTES)
+        offset = len(codecs.BOM_UTF8) * text.startswith(codecs.BOM_UTF8)
+        text, line, ended = text[offset:], 1, False
+        if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in text[:2]:
+            raise DataError(f"{input.shown}:1: it is not UTF-8. Give its --encoding, such as utf-16.")
+        while True:
+            ends = [found.end() for found in lines.BREAK.finditer(text, 0, len(text) - 1)]
+            ends += [len(text)] * (ended and bool(text))
+            if skip := min(self.recipe.skip_rows + 1 - line, len(ends)):
+                offset, line, text = offset + ends[skip - 1], line + skip, text[ends[skip - 1] :]
+                continue
+            # Enough lines to tell a header from rows, unless they are huge.
+            enough = len(ends) >= (8 if len(text) < 2**22 else 2) and len(text) >= SAMPLE_BYTES // 2
+            if ended or (enough and text[: ends[-1]].strip()):
+                cut = ends[-1] if ends else 0
+                return Top(text[:cut], offset, line, text[cut:])
+            if len(text) > limits.LINE_BYTES + (ends[-1] if ends and text[: ends[-1]].strip() else 0):
+                raise lines.too_long(f"{input.shown}:{line + len(ends)}")
+            more = stream.read(min(max(len(text), SAMPLE_BYTES), 2**26))
+            text, ended = text + more, not more
+
+    def _blocks(
+        self, task: Task, stream: IO[bytes], top: Top, dialect: Dialect, start: int, end: int
+    ) -> Iterator[bytes]:
+        """The lines between two offsets. A stream that cannot seek is all its first task's."""
+        size = min(max(BATCH_BYTES, 4096 * len(dialect.names)), 8 * BATCH_BYTES)
+        if stream.seekable() and not task.whole:
+            stream.seek(start)
+            return lines.line_blocks(stream, task.input.shown, size, max(end - start, 0))
+        if task.start:
+            return iter(())
+        head = top.sample[dialect.offset :] + top.beyond
+        return lines.line_blocks(stream, task.input.shown, size, head=head)
+
+    def scan(self, task: Task, layout: Layout) -> Scan:
+        with self.opened(task.input) as (stream, top):
+            dialect = self.dialect(task.input, top, layout)
+            start = end = first = top.offset + dialect.offset
+            if stream.seekable() and not task.whole:
+                start, end = (
+                    lines.line_start(stream, offset, task.input.shown) if offset > first else first
+                    for offset in (task.start, task.end)
+                )
+            blocks = self._blocks(task, stream, top, dialect, start, end)
+            scan = self.scan_blocks(dialect, blocks)
+            if not stream.seekable() or task.whole:  # Marks the task as one that reads it all.
+                reaches = [replace(r, start=0 if r.rows else None) for r in scan.reaches]
+                reaches = [replace(reach, lines_before=0) for reach in reaches]
+            else:
+                reaches = [
+                    reach if reach.start is None else replace(reach, start=start + reach.start)
+                    for reach in scan.reaches
+                ]
+            return replace(scan, first_line=top.line + dialect.lines, reaches=reaches)
+
+    def scan_blocks(self, dialect: Dialect, blocks: Iterator[bytes]) -> Scan:
+        """A byte offset cannot tell whether it is inside quotes, so this follows both cases."""
+        reaches = [Reach(None, 0, 0, quoted) for quoted in (False, True)[: 1 + bool(dialect.quote)]]
+        offset = line_count = 0
+        for text in blocks:
+            found = {
+                quoted: find_records(text, dialect.delimiter, dialect.quote, quoted)
+                for quoted in {reach.quoted for reach in reaches}
+                if not quoted or reaches[0].quoted or dialect.quote.encode() in text
+            }
+            for i, reach in enumerate(reaches):
+                if records := found.get(reach.quoted):
+                    reaches[i] = _advance(reach, records, offset, line_count)
+            offset += len(text)
+            line_count += next(iter(found.values())).line_count
+        return Scan(0, line_count, reaches)
+
+    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
+        with self.opened(task.input) as (stream, top):
+            dialect = self.dialect(task.input, top, layout)
+            blocks = self._blocks(task, stream, top, dialect, task.start, task.end)
+            line, row, size = task.line or top.line + dialect.lines, task.row, 0
+            parse = None
+            for block in _whole_records(blocks, dialect, task.input.shown, line):
+                if not block.text.isascii():
+                    lines.decoded(block.text, task.input.shown, block.line)
+                parse = parse or self.parser(task.input, dialect, layout, wanted)
+                batch = parse(replace(block, row=row))
+                if dialect.titles and not size and not task.row:
+                    batch = replace(batch, skipped={**batch.skipped, "title": dialect.titles})
+                row, size = row + len(batch) + len(batch.bad), size + len(block.text)
+                done = min(size / (task.end - task.start), 1) if stream.seekable() else 0.0
+                yield replace(batch, done=done)
+
+
+def _whole_records(
+    blocks: Iterator[bytes], dialect: Dialect, where: str, line: int
+) -> Iterator[Block]:
+    """Moves the start of a record with quoted line breaks on to the block in which it ends."""
+    held: list[bytes] = []
+    for text in blocks:
+        records = find_records(text, dialect.delimiter, dialect.quote, bool(held))
+        if records.quoted and len(records.starts) == 1:
+            held.append(text)
+            if sum(map(len, held)) > limits.LINE_BYTES:
+                raise lines.too_long(f"{where}:{line}")
+            continue
+        if held or records.quoted:
+            cut = records.starts[-1] if records.quoted else len(text)
+            text, held = b"".join([*held, text[:cut]]), [text[cut:]] * records.quoted
+            records = find_records(text, dialect.delimiter, dialect.quote)
+        yield Block(text, records, line, 0)
+        line += records.line_count
+    if held:
+        raise DataError(
+            f"{where}:{line}: a quote opens in this row and is never closed. Close it, or pass "
+            "--quote none if quotes are ordinary characters in this file."
+        )
+
+
+def _advance(reach: Reach, records: Records, offset: int, line_count: int) -> Reach:
+    start, before = reach.start, reach.lines_before
+    if start is None and len(fresh := np.flatnonzero(records.flags & CONTINUED == 0)):
+        start = offset + int(records.starts[fresh[0]])
+        before = line_count + int(records.lines[fresh[0]])
+    rows = int(np.count_nonzero(records.flags & (BLANK | CONTINUED) == 0))
+    return Reach(start, before, reach.rows + rows, records.quoted)
+
+
+def exact_tasks(tasks: Sequence[Task], scans: Sequence[Scan]) -> list[Task]:
+    """Folds the scans of one file's ranges, in order, into tasks that start where a record does."""
+    input, line, row, quoted = tasks[0].input, scans[0].first_line, 0, False
+    starts = []
+    for scan in scans:
+        reach = scan.reaches[quoted]
+        if reach.start is not None:
+            starts.append(Task(input, reach.start, input.file.size, line + reach.lines_before, row))
+        line, row, quoted = line + scan.lines, row + reach.rows, reach.quoted
+    ends = (replace(task, end=after.start) for task, after in itertools.pairwise(starts))
+    return [*ends, *starts[-1:]]

@@ -1,0 +1,1 @@
+"""The options of a build, as flags, YAML keys and Python keywords alike."""

@@ -1,0 +1,131 @@
+"""Making a checked Recipe from keywords, flags and a YAML file."""
+
+import difflib
+import functools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+from recordbeam.checks.rules import ALGORITHMS
+from recordbeam.errors import NoInputError, UsageError
+from recordbeam.recipe.options import FIELDS, Recipe, flag
+from recordbeam.storage.files import Storage, absolute, shown
+
+_ALIASES = {"for": "algorithm", "input": "inputs"}
+_RIVALS = (
+    ("no_label", "label"),
+    ("no_label", "labels"),
+    ("no_label", "label_tensor"),
+    ("no_label", "classes"),
+    ("no_label", "positive"),
+    ("no_label", "stratify"),
+    ("labels", "label"),
+    ("labels", "sequences"),
+    ("classes", "positive"),
+    ("stratify", "split_by"),
+    ("like", "refit"),
+)
+_VARIABLE = re.compile(r"\{\{|\}\}|\{([A-Za-z_]\w*)\}")
+_RECIPE_BYTES = 2**20
+
+
+@functools.cache
+def _adapter() -> TypeAdapter[Recipe]:
+    return TypeAdapter(Recipe)
+
+
+def make_recipe(options: Mapping[str, Any]) -> Recipe:
+    """Checks the options, alone and together. None stands for an option that is not given."""
+    named = {}
+    for key, value in options.items():
+        if (name := _name(key)) not in FIELDS:
+            close = difflib.get_close_matches(name, FIELDS, 1)
+            raise UsageError(
+                f'there is no option "{key}". '
+                + (f'Did you mean "{close[0]}"?' if close else "See `recordbeam build --help`.")
+            )
+        if value is not None:
+            named[name] = value
+    try:
+        recipe = _adapter().validate_python(named)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name, reason = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+        raise UsageError(f"{flag(name)} {named[name]!r:.80}: {reason}.") from None
+    except TypeError as error:
+        raise UsageError(f"an option has the wrong type: {error}.") from None
+    given = recipe.given()
+    for one, other in _RIVALS:
+        if one in given and other in given:
+            raise UsageError(f"{flag(one)} and {flag(other)} do not go together. Give only one.")
+    for name in ("split_by", "stratify"):
+        if name in given and len(recipe.split) == 1:
+            raise UsageError(f"{flag(name)} needs channels: add --split train=0.9,validation=0.1.")
+    if recipe.algorithm not in (None, *ALGORITHMS):
+        raise UsageError(f'--for "{recipe.algorithm}" is not one of {", ".join(ALGORITHMS)}.')
+    if len(set(recipe.classes)) < len(recipe.classes):
+        raise UsageError("--classes names a class twice.")
+    return recipe
+
+
+def _name(key: Any) -> str:
+    name = str(key).replace("-", "_")
+    return _ALIASES.get(name, name)
+
+
+class _Loader(yaml.BaseLoader):
+    """Every scalar stays text, so `no` and `007` are column names. Aliases could explode."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.YAMLError("aliases are not allowed")
+        return super().compose_node(parent, index)
+
+    def construct_scalar(self, node: Any) -> Any:
+        return None if not node.style and node.value in ("", "~", "null") else node.value
+
+
+def read_recipe(storage: Storage, path: str) -> dict[str, Any]:
+    """The options in a YAML file."""
+    if not (file := storage.stat(absolute(path))):
+        raise NoInputError(f"{shown(absolute(path))}: no such recipe file. Check the path.")
+    where = shown(file.url)
+    if file.size > _RECIPE_BYTES:
+        raise UsageError(f"{where}: a recipe may have at most {_RECIPE_BYTES:,} bytes.")
+    try:
+        options = yaml.load(storage.read(file.url), _Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        where += f":{mark.line + 1}" if mark else ""
+        raise UsageError(f"{where}: {problem}. Fix the YAML; quote values with {{ or *.") from None
+    if not isinstance(options, dict):
+        raise UsageError(f"{where}: a recipe is a mapping, with lines such as `label: price`.")
+    return {_name(key): value for key, value in options.items()}
+
+
+def override(base: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The recipe file's options under the flags. A flag also displaces the file's rival to it."""
+    given = {_name(key): value for key, value in flags.items() if value is not None}
+    rivals = {b for pair in _RIVALS for a, b in (pair, pair[::-1]) if given.get(a)}
+    return {**{key: value for key, value in base.items() if key not in rivals}, **given}
+
+
+def substitute(value: Any, variables: Mapping[str, Any]) -> Any:
+    """Puts each variable in place of `{name}`, in all strings. `{{` and `}}` stand for braces."""
+
+    def one(match: re.Match[str]) -> str:
+        if not match[1]:
+            return match[0][0]
+        if match[1] not in variables:
+            raise UsageError(f"the recipe uses {match[0]}. Give it with --var {match[1]}=VALUE.")
+        return str(variables[match[1]])
+
+    if isinstance(value, dict):
+        return {key: substitute(item, variables) for key, item in value.items()}
+    if isinstance(value, list):
+        return [substitute(item, variables) for item in value]
+    return _VARIABLE.sub(one, value) if isinstance(value, str) else value

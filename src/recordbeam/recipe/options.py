@@ -1,0 +1,143 @@
+"""Every option of a build, defined once. The command line's flags are made from these fields."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from recordbeam.recipe import values as v
+
+Dtype = Annotated[Literal["float32", "float64", "int32"], v.DTYPE_NAME]
+
+
+def _option(group: str, metavar: str, help: str, default: Any = None) -> Any:
+    about = {"group": group, "metavar": metavar, "help": help}
+    if isinstance(default, list | dict):
+        return dataclasses.field(default_factory=default.copy, metadata=about)
+    return dataclasses.field(default=default, metadata=about)
+
+
+def _in(group: str) -> Any:
+    return lambda *args: _option(group, *args)
+
+
+_input, _columns, _features = _in("Input"), _in("Columns"), _in("Features")
+_images, _output, _run = _in("Images"), _in("Output"), _in("Run")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The options of a build. Make one with `make_recipe`, which checks them."""
+
+    inputs: v.Texts = dataclasses.field(default_factory=list)
+
+    format: str | None = _input("NAME", "The input format; see `recordbeam formats`.")
+    delimiter: v.Character | None = _input("CHAR", "The separator, or tab. Default: recognised.")
+    quote: v.Quote | None = _input("CHAR|none", 'The quote character. Default: ".')
+    decimal: Literal[".", ","] | None = _input("CHAR", "The decimal mark. Default: recognised.")
+    header: bool | None = _input("", "Whether the first line has names. Default: recognised.")
+    columns: v.Names = _input("NAMES", "Names for the columns, in their order.", [])
+    skip_rows: Annotated[int, Field(ge=0)] = _input("N", "Lines to skip at each file's top.", 0)
+    encoding: v.Encoding = _input("NAME", "The text encoding. Default: utf-8.", "utf-8")
+    index_base: Annotated[int, Field(ge=0, le=1)] | None = _input(
+        "0|1", "LibSVM's first index. Default: 1, unless index 0 occurs."
+    )
+    feature_dim: v.Count | None = _input("N", "LibSVM's width. Default: up to the greatest index.")
+    labels: v.Text | None = _input("FILE", "A file with one label for each row of the input.")
+    schema: v.Text | None = _input("FILE", "Check every row against this Schema file.")
+    sequences: bool = _input("", "Make one [time, features] record of each file.", False)
+    task_size: v.Size | None = _input("SIZE", "Input for each task. Default: by the file's size.")
+
+    label: v.Texts = _columns("COLS", "The label columns.", [])
+    no_label: bool = _columns("", "Write no label.", False)
+    features: v.Texts = _columns("COLS", "The features, in order. Default: all others.", [])
+    drop: v.Texts = _columns("COLS", "Columns to leave out.", [])
+    id: v.Text | None = _columns("COLUMN", "The column that becomes each record's uid.")
+    tensor: v.Tensors = _columns("NAME=COLS", "A named feature tensor. Repeatable.", {})
+    label_tensor: v.Tensors = _columns("NAME=COLS", "A named label tensor. Repeatable.", {})
+
+    one_hot: v.Texts = _features("COLS", "Give each category a position.", [])
+    min_count: v.Count = _features("N", "Rarer categories count as unseen. Default: 1.", 1)
+    hash: v.Texts = _features("COLS", "Hash categories into one shared block.", [])
+    hash_buckets: v.Count = _features("N", "The width of that block. Default: 1048576.", 2**20)
+    fill: v.Fills = _features("COLS=VALUE|mean", "Fill missing cells. Repeatable.", {})
+    clip: v.Clips = _features("COLS=MIN:MAX", "Limit numbers. Repeatable.", {})
+    log1p: v.Texts = _features("COLS", "Take log(1 + x).", [])
+    standardize: v.Texts = _features("COLS", "Scale to mean 0 and variance 1.", [])
+    classes: v.Names = _features("auto|A,B,...", "Turn labels into class ids 0, 1, ...", [])
+    positive: v.Positive | None = _features("VALUE|'>=N'", "Labels that become 1; others 0.")
+    like: v.Text | None = _features("DATASET", "Encode as this dataset was encoded.")
+    refit: bool = _features("", "With --versioned, fit afresh.", False)
+
+    resize: v.Count | None = _images("N", "Scale the shorter edge to N pixels.")
+    center_crop: bool = _images("", "Cut out the middle square first.", False)
+    quality: Annotated[int, Field(ge=1, le=100)] = _images("N", "JPEG quality. Default: 95.", 95)
+
+    output: v.Text | None = _output("OUT", "The dataset's folder or URL.")
+    dtype: Dtype = _output("TYPE", "Features as float32 (default), float64 or int32.", "float32")
+    label_dtype: Dtype | None = _output(
+        "TYPE", "The labels' type. Default: float32, or float64 beside float64 features."
+    )
+    sparse: bool | None = _output("", "Default: sparse for sparse, one-hot or hashed input.")
+    split: v.Shares = _output("train=0.9,test=0.1", "Channels and their shares.", {"train": 1.0})
+    split_by: v.Texts = _output("COLS", "Keep rows that share these in one channel.", [])
+    stratify: bool = _output("", "Keep the class balance in every channel.", False)
+    shuffle: bool = _output("", "Shuffle each channel as a whole.", False)
+    seed: int = _output("N", "The seed of splitting and shuffling. Default: 0.", 0)
+    shards: v.Count | None = _output("N", "Exactly N even shards in each channel.")
+    shard_size: v.Size = _output("SIZE", "The size to aim at. Default: 128MB.", 128_000_000)
+    algorithm: str | None = _output("ALGORITHM", "Check the data for this SageMaker algorithm.")
+    objective: Literal["binary", "multiclass", "regression"] | None = _output(
+        "binary|multiclass|regression", "What the labels are for."
+    )
+    versioned: bool = _output("", "Publish each build as an immutable version.", False)
+
+    runner: str = _run("NAME", "The Beam runner. Default: DirectRunner.", "DirectRunner")
+    workers: v.Count | None = _run("N", "Tasks at a time. Default: all cores.")
+    max_bad_rows: v.Allowance = _run("N|P%", "Bad rows to set aside. Default: 0.", "0")
+    dry_run: bool = _run("", "Show what would be built, and write nothing.", False)
+    json: bool = _run("", "Print the result as one JSON object.", False)
+    quiet: bool = _run("", "Print no progress and no summary.", False)
+
+    def given(self, *names: str) -> dict[str, Any]:
+        """The options, of those named or of all, that differ from their defaults."""
+        values = {name: getattr(self, name) for name in names or FIELDS}
+        return {name: value for name, value in values.items() if value != getattr(_DEFAULT, name)}
+
+    def allowed_bad_rows(self, rows_read: float) -> float:
+        if self.max_bad_rows.endswith("%"):
+            return rows_read * float(self.max_bad_rows[:-1]) / 100
+        return int(self.max_bad_rows)
+
+    @property
+    def training_channel(self) -> str:
+        """The channel whose rows the state is fitted on."""
+        return "train" if "train" in self.split else next(iter(self.split))
+
+
+FIELDS = {field.name: field for field in dataclasses.fields(Recipe)}
+_DEFAULT = Recipe()
+
+
+def group(*groups: str) -> tuple[str, ...]:
+    return tuple(name for name, field in FIELDS.items() if field.metadata.get("group") in groups)
+
+
+def flag(name: str) -> str:
+    return "--" + {"algorithm": "for"}.get(name, name).replace("_", "-")
+
+
+# What a fitted state stands for: --like brings these along, and --versioned holds them fixed.
+STATE_OPTIONS = (
+    *(name for name in group("Columns", "Features", "Images") if name not in ("like", "refit")),
+    *("index_base", "feature_dim", "sequences", "dtype", "label_dtype", "sparse"),
+)
+# What the dataset depends on, and its manifest records.
+DATASET_OPTIONS = tuple(
+    name
+    for name in FIELDS
+    if name not in ("output", "refit", "runner", "workers", "dry_run", "json", "quiet")
+)

@@ -1,0 +1,135 @@
+"""The spellings that options accept, each brought to one canonical value."""
+
+import codecs
+import math
+import os
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, TypeAdapter
+
+from recordbeam.dataset.manifest import CHANNEL
+
+COMPARISON = re.compile(r"(>=|<=|>|<)\s*(.*)")
+_RESERVED = ("manifest.json", "meta", "index", "rejected", "commits", "versions", "latest.json")
+_NAMED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _texts(value: Any) -> Any:
+    one = isinstance(value, str | int | float | os.PathLike)
+    return [_text(item) for item in ([value] if one else () if value is None else value)]
+
+
+def _names(value: Any) -> Any:
+    """A list in which a lone string is split at commas."""
+    items = _texts(value)
+    return [name.strip() for name in items[0].split(",")] if len(items) == 1 else items
+
+
+def _pairs(value: Any) -> dict[str, Any]:
+    if isinstance(value, Mapping):
+        return {_text(key): item for key, item in value.items()}
+    pairs = [str(item).rpartition("=") for item in _texts(value)]
+    if not all(key for key, _, _ in pairs):
+        raise ValueError("it takes the form KEY=VALUE")
+    if len({key for key, _, _ in pairs}) < len(pairs):
+        raise ValueError("a name is given twice")
+    return {key.strip(): item.strip() for key, _, item in pairs}
+
+
+def _bounds(value: Any) -> list[float | None]:
+    ends = value.split(":") if isinstance(value, str) else value
+    if not isinstance(ends, list | tuple) or len(ends) != 2:
+        raise ValueError('it takes MIN:MAX, where either may be left out; in YAML, quote it: "0:9"')
+    low, high = (None if end in ("", None) or math.isinf(float(end)) else float(end) for end in ends)
+    if not (-math.inf if low is None else low) <= (math.inf if high is None else high):
+        raise ValueError("MIN must not be above MAX")
+    return [low, high]
+
+
+def _shares(value: Any) -> dict[str, float]:
+    pairs = _pairs(value if isinstance(value, Mapping) else ",".join(_texts(value)).split(","))
+    shares = {
+        name: float(str(share).rstrip("%")) / (100 if str(share).endswith("%") else 1)
+        for name, share in pairs.items()
+    }
+    if not all(share > 0 for share in shares.values()) or abs(sum(shares.values()) - 1) > 1e-6:
+        raise ValueError("the shares must be above 0 and add up to 1, as in train=0.9,test=0.1")
+    for name in shares:
+        if not re.fullmatch(CHANNEL, name):
+            raise ValueError(f'the channel "{name}" must be letters, digits, "-" and "_"')
+        for other in (*(other for other in shares if other != name), *_RESERVED):
+            if other.lower().startswith(name.lower()):
+                raise ValueError(
+                    f'"{other}" starts with "{name}", and SageMaker reads everything under a '
+                    "channel's prefix; rename the channel"
+                )
+    return shares
+
+
+def _character(value: str) -> str:
+    value = _NAMED.get(value.lower(), value)
+    if len(value) != 1 or not value.isascii() or value in "\r\n\0":
+        raise ValueError("it takes one ASCII character")
+    return value
+
+
+def _encoding(name: str) -> str:
+    try:
+        b"a".decode(name, "ignore")
+    except LookupError:
+        raise ValueError("it takes a text encoding, such as utf-8, cp1252 or utf-16") from None
+    return codecs.lookup(name).name
+
+
+def _allowance(value: str) -> str:
+    if not re.fullmatch(r"\d+|(100|\d{0,2}\.?\d+)%", value) or (
+        value.endswith("%") and float(value[:-1]) > 100
+    ):
+        raise ValueError("it takes a number of rows, or a share such as 0.5%")
+    return value
+
+
+def _positive(value: str) -> str:
+    if (match := COMPARISON.fullmatch(value.strip())) and math.isnan(float(match[2])):
+        raise ValueError("a comparison needs a number")
+    return value.strip()
+
+
+def _size(value: Any) -> int:
+    try:
+        return int(TypeAdapter(ByteSize).validate_python(value))
+    except ValueError:
+        raise ValueError("it takes a size, such as 64MB") from None
+
+
+def _dtype_name(value: Any) -> Any:
+    return getattr(value, "__name__", None) or str(value)
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Texts = Annotated[list[str], BeforeValidator(_texts)]
+Names = Annotated[list[str], BeforeValidator(_names)]
+Count = Annotated[int, Field(ge=1)]
+Size = Annotated[int, Field(ge=1), BeforeValidator(_size)]
+Character = Annotated[str, AfterValidator(_character)]
+Quote = Annotated[str, AfterValidator(lambda v: "none" if v.lower() == "none" else _character(v))]
+Encoding = Annotated[str, AfterValidator(_encoding)]
+Allowance = Annotated[Text, AfterValidator(_allowance)]
+Positive = Annotated[Text, AfterValidator(_positive)]
+Shares = Annotated[dict[str, float], BeforeValidator(_shares)]
+Fills = Annotated[dict[str, Text], BeforeValidator(_pairs)]
+Clips = Annotated[
+    dict[str, Annotated[list[float | None], BeforeValidator(_bounds)]], BeforeValidator(_pairs)
+]
+Tensors = Annotated[dict[str, Texts], BeforeValidator(_pairs)]
+DTYPE_NAME = BeforeValidator(_dtype_name)
