@@ -47,6 +47,22 @@ def sdk():
     return common
 
 
+@pytest.fixture(scope="session")
+def mxnet():
+    """Runs a script with real MXNet, which needs its own Python, and returns what it prints."""
+    if not (python := os.environ.get("RECORDBEAM_MXNET_PYTHON")):
+        pytest.skip("RECORDBEAM_MXNET_PYTHON is not set")
+    python = os.path.abspath(python) if os.sep in python else python
+
+    def run(script, *args, **options):
+        command = [python, "-c", script, *map(str, args)]
+        done = subprocess.run(command, capture_output=True, text=True, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
 @pytest.fixture(params=["extension", "reference"])
 def either_path(request, monkeypatch):
     """Runs a test with the C extension, and again without it."""

@@ -19,14 +19,26 @@ from recordbeam.errors import (
 
 if TYPE_CHECKING:
     from recordbeam.checks.verify import verify
+    from recordbeam.convert.schema import Schema
     from recordbeam.exporting.export import export
     from recordbeam.reading.arrays import read
+    from recordbeam.reading.batch import collate
+    from recordbeam.reading.dataset import open
+    from recordbeam.reading.iterator import BatchIterator
+    from recordbeam.reading.minibatches import batches
+    from recordbeam.reading.sample import Sample
     from recordbeam.wire.messages import Record
     from recordbeam.writing import write
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "BatchIterator": "reading.iterator",
+    "Sample": "reading.sample",
+    "Schema": "convert.schema",
+    "batches": "reading.minibatches",
+    "collate": "reading.batch",
+    "open": "reading.dataset",
     "Record": "wire.messages",
     "export": "exporting.export",
     "read": "reading.arrays",
@@ -35,6 +47,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "BatchIterator",
     "DataError",
     "InputChangedError",
     "NoInputError",
@@ -42,9 +55,14 @@ __all__ = [
     "RecordbeamError",
     "RecordbeamWarning",
     "RunnerError",
+    "Sample",
+    "Schema",
     "StorageError",
     "UsageError",
+    "batches",
+    "collate",
     "export",
+    "open",
     "read",
     "verify",
     "write",

@@ -1,7 +1,8 @@
-"""rb.write: arrays to one RecordIO-protobuf file, without Beam."""
+"""rb.write: arrays or samples to one RecordIO-protobuf file, without Beam."""
 
 import collections
 import io
+import itertools
 import os
 import warnings
 from collections.abc import Iterable, Iterator
@@ -13,8 +14,17 @@ import numpy as np
 from recordbeam import limits
 from recordbeam.dataset.locate import PathLike
 from recordbeam.errors import DataError, RecordbeamWarning, UsageError
+from recordbeam.reading.sample import (
+    Sample,
+    as_numbers,
+    as_sample,
+    is_record,
+    record_of,
+    split,
+    storable,
+)
 from recordbeam.storage.files import Storage, absolute
-from recordbeam.wire import codec
+from recordbeam.wire import codec, frames, messages
 from recordbeam.wire.casting import cast, tensor_dtype, unfit_reason
 from recordbeam.wire.rows import Blobs, Rows, Stack
 from recordbeam.wire.spans import row_of
@@ -36,13 +46,61 @@ def write(
     `data` is an array with the rows on its first axis, or any SciPy sparse matrix. `labels` has
     the shape (rows,) or (rows, k). Both are stored as float32, unless `dtype` or `label_dtype`
     says float64 or int32. A value that does not fit is an error, and then nothing is written.
+
+    `data` may instead be an iterable of Samples or Records, which is streamed. They keep their own
+    types, unless `dtype` or `label_dtype` is given. After an error a path is left as it was, but
+    an open file may have taken the samples before it.
     """
+    if _holds_samples(data):
+        if labels is not None:
+            raise UsageError("samples carry their own labels. Leave out the labels argument.")
+        dtype = None if dtype is None else tensor_dtype(dtype)
+        label_dtype = None if label_dtype is None else tensor_dtype(label_dtype, "label_dtype")
+        samples = [data] if isinstance(data, Sample) or is_record(data) else data
+        return write_frames(target, _sample_frames(samples, dtype, label_dtype), storage_options)
     types = tensor_dtype(dtype or "float32"), tensor_dtype(label_dtype or "float32", "label_dtype")
     rows = array_rows(data, labels)
     stored = all(s.values.dtype == t for (*_, s), t in zip(rows.stacks(), types, strict=False))
     if not stored and not isinstance(target, str | os.PathLike):  # A stream takes nothing back.
         collections.deque(cast_batches(rows, *types, warn=False), 0)
     return write_frames(target, map(codec.encode, cast_batches(rows, *types)), storage_options)
+
+
+def _holds_samples(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return not data or isinstance(data[0], Sample) or is_record(data[0])
+    if hasattr(data, "shape") or hasattr(data, "__array__") or isinstance(data, str | bytes):
+        return False
+    return isinstance(data, Iterable) or is_record(data)
+
+
+def _sample_frames(samples: Iterable[Any], dtype: Any, label_dtype: Any) -> Iterator[Blobs]:
+    """Neighbours with one layout are encoded together. The others go through protobuf."""
+
+    def prepared() -> Iterator[tuple[object, Any]]:
+        size = 0
+        for number, given in enumerate(samples):
+            where = f"sample {number}"
+            if is_record(given) and dtype is None and label_dtype is None:
+                yield None, given
+                continue
+            sample = as_sample(given, where)
+            rows, rest = split(sample)
+            if rest or sample.metadata is not None or sample.configuration is not None:
+                yield None, record_of(sample, where, dtype, label_dtype)
+                continue
+            rows = storable(rows, where, dtype, label_dtype)
+            if (uid := sample.uid) is not None:
+                rows = replace(rows, uids=Blobs.of([uid.encode() if isinstance(uid, str) else uid]))
+            layout = [(g, name, s.values.dtype, s.kind, s.shape) for g, name, s in rows.stacks()]
+            size += rows.nbytes + 1024  # With the Python objects that hold a sample.
+            yield (layout, uid is None, size // BATCH_BYTES), rows
+
+    for layout, run in itertools.groupby(prepared(), lambda pair: pair[0]):
+        if layout:
+            yield codec.encode(Rows.concat([rows for _, rows in run]))
+        else:
+            yield from (frames.frame_all([messages.serialize(record)]) for _, record in run)
 
 
 def write_frames(
@@ -74,23 +132,19 @@ def _write_all(file: Any, blocks: Iterable[Blobs]) -> int:
     return count
 
 
-def _numbers(given: Any, name: str) -> Any:
-    try:
-        array = given if hasattr(given, "tocsr") else np.asarray(given)
-        if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
-            array = np.ma.filled(given.astype(np.float64), np.nan)
-        if array.dtype == object and not any(isinstance(v, str | bytes) for v in array.flat):
-            array = array.astype(np.float64)
-    except (ValueError, TypeError) as error:
-        raise DataError(f"{name} is not an array of numbers: {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise DataError(f"{name} has the type {array.dtype}. Give real numbers or booleans.")
-    return array
+def require_same_count(data: Any, other: Any, name: str = "the labels") -> None:
+    if other.shape[:1] != data.shape[:1]:
+        turned = other.shape[:1] == data.shape[-1:] or other.shape[-1:] == data.shape[:1]
+        raise DataError(
+            f"the data has the shape {data.shape} and {name} {other.shape}, but each row "
+            f"needs one {'label' if 'labels' in name else 'of each'}."
+            + (" An array looks transposed: rows go on the first axis." if turned else "")
+        )
 
 
 def array_rows(data: Any, labels: Any = None) -> Rows:
     """A batch of arrays as they are, after checking that they belong together."""
-    data = _numbers(data, "the data")
+    data = as_numbers(data, "the data")
     if data.ndim < 2 or (data.ndim > 2 and hasattr(data, "tocsr")):
         raise DataError(
             f"the data has the shape {data.shape}, but needs rows and columns. Use "
@@ -98,14 +152,8 @@ def array_rows(data: Any, labels: Any = None) -> Rows:
         )
     if labels is None:
         return Rows(data.shape[0], {"values": _stack(data, "the data")})
-    labels = _numbers(labels, "the label array")
-    if labels.shape[:1] != data.shape[:1]:
-        turned = labels.shape[:1] == data.shape[-1:] or labels.shape[-1:] == data.shape[:1]
-        raise DataError(
-            f"the data has the shape {data.shape} and the labels {labels.shape}, but each row "
-            "needs one label."
-            + (" An array looks transposed: rows go on the first axis." if turned else "")
-        )
+    labels = as_numbers(labels, "the label array")
+    require_same_count(data, labels)
     labels = labels.reshape(-1, 1) if labels.ndim == 1 else labels
     features = {"values": _stack(data, "the data")}
     return Rows(data.shape[0], features, {"values": _stack(labels, "the label array")})

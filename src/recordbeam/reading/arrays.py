@@ -9,8 +9,16 @@ from typing import Any
 import numpy as np
 
 from recordbeam.dataset.locate import locate
-from recordbeam.errors import DataError, UsageError
-from recordbeam.reading.sources import Source, file_blocks, is_path, stream_blocks
+from recordbeam.errors import DataError
+from recordbeam.reading.batch import main_name
+from recordbeam.reading.sources import (
+    Source,
+    file_blocks,
+    is_path,
+    is_pipe,
+    pipe_blocks,
+    stream_blocks,
+)
 from recordbeam.storage.files import Storage
 from recordbeam.wire import codec
 from recordbeam.wire.frames import Place
@@ -29,13 +37,15 @@ def read(
 ) -> tuple[Any, Any]:
     """Reads every record into memory, as `(X, y)`.
 
-    `source` is a dataset, a channel, a file, a folder, a glob, a URL, bytes or a binary file.
-    X is an ndarray [rows, *shape] or a csr_array. y has the shape (rows,) or (rows, k), or is
-    None. Where records have several tensors and none is called "values", name the ones to read
-    with `features` and `label`.
+    `source` is a dataset, a channel, a file, a folder, a glob, a URL, a FIFO, bytes or a binary
+    file. X is an ndarray [rows, *shape] or a csr_array. y has the shape (rows,) or (rows, k),
+    or is None. Where records have several tensors and none is called "values", name the ones
+    to read with `features` and `label`.
     """
     size = 0
-    if is_path(source):
+    if is_pipe(source):
+        blocks = pipe_blocks(str(source))
+    elif is_path(source):
         storage = Storage(storage_options)
         located = locate(storage, str(source), channel, version)
         blocks, size = file_blocks(storage, located), sum(file.size for file in located.files)
@@ -59,14 +69,7 @@ def to_arrays(
 
 def main_stack(stacks: Mapping[str, Stack], name: str | None, keyword: str) -> Stack | None:
     """The tensor with this name, else the one called "values", else the only one."""
-    if name is None and len(stacks) <= 1:
-        return next(iter(stacks.values()), None)
-    if (name or "values") not in stacks:
-        raise UsageError(
-            f'the records have no {keyword} tensor "{name or "values"}". '
-            f"Name one of {', '.join(stacks) or '(none)'} with {keyword}=."
-        )
-    return stacks[name or "values"]
+    return stacks.get(main_name(stacks, name, keyword))
 
 
 def label_array(stack: Stack | None) -> Any:

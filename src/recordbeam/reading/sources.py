@@ -2,12 +2,14 @@
 
 import io
 import os
+import stat
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
 from recordbeam.dataset.locate import Located, PathLike
 from recordbeam.errors import DataError, UsageError
-from recordbeam.storage.files import Storage, shown
+from recordbeam.reading import prefetch
+from recordbeam.storage.files import Storage, absolute, is_local, shown
 from recordbeam.wire.frames import Place, read_frames
 from recordbeam.wire.rows import Blobs
 
@@ -17,6 +19,21 @@ Blocks = Iterator[tuple[Place, Blobs]]
 
 def is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
+
+
+def is_pipe(source: Any) -> bool:
+    """Whether this is the path of a FIFO, such as a channel in SageMaker's Pipe mode."""
+    try:
+        return is_path(source) and stat.S_ISFIFO(os.stat(absolute(source)).st_mode)
+    except (OSError, ValueError):
+        return False
+
+
+def pipe_blocks(path: PathLike) -> Blocks:
+    """The records that come through a FIFO. It waits for a writer."""
+    url = absolute(path)
+    with Storage().errors(url, "read it"), open(url, "rb", buffering=0) as stream:
+        yield from read_frames(stream, Place(shown(url)))
 
 
 def stream_blocks(source: object) -> Blocks:
@@ -32,10 +49,16 @@ def stream_blocks(source: object) -> Blocks:
 
 
 def file_blocks(storage: Storage, located: Located) -> Blocks:
-    """The records of each file in turn. A shard must hold as many as its manifest says."""
+    """The records of each file in turn. A shard must hold as many as its manifest says.
+
+    Remote files are fetched ahead.
+    """
+    streams: Iterator[Any] = map(storage.open, located.files)
+    if not all(is_local(file.url) for file in located.files):
+        streams = prefetch.streams(storage, located.files)
     for number, file in enumerate(located.files):
         end = Place(shown(file.url))
-        with storage.open(file) as stream, storage.errors(file.url, "read it"):
+        with next(streams) as stream, storage.errors(file.url, "read it"):
             for place, stored in read_frames(stream, end):
                 yield place, stored
                 end = place.after(stored, len(stored))

@@ -1,0 +1,87 @@
+"""rb.open: samples by number."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Iterator
+from typing import Any, overload
+
+from recordbeam.dataset.locate import PathLike, locate
+from recordbeam.errors import UsageError
+from recordbeam.reading.batch import collate
+from recordbeam.reading.decoding import Decoder, RecordDecoder
+from recordbeam.reading.sample import Sample
+from recordbeam.reading.shards import Shards
+from recordbeam.reading.sources import file_blocks, is_path, is_pipe
+from recordbeam.storage.files import Storage
+from recordbeam.wire.frames import Place
+
+
+class Dataset:
+    """The samples of RecordIO files. It pickles, and is safe under fork, spawn and threads."""
+
+    def __init__(self, shards: Shards, decoder: Decoder) -> None:
+        self._shards, self._decoder = shards, decoder
+
+    def __len__(self) -> int:
+        return len(self._shards)
+
+    @overload
+    def __getitem__(self, index: int) -> Sample: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Sample]: ...
+    def __getitem__(self, index: int | slice) -> Sample | list[Sample]:
+        if isinstance(index, slice):
+            return [self[row] for row in range(len(self))[index]]
+        row, count = operator.index(index), len(self._shards)
+        if not -count <= row < count:
+            raise IndexError(f"there is no record {row} among {count:,}.")
+        # PyTorch's documented way to teach its default collate a type. Nothing imports PyTorch.
+        module = sys.modules.get("torch.utils.data._utils.collate")
+        getattr(module, "default_collate_fn_map", {}).setdefault(Sample, _torch_batch)
+        return self._decoder.sample(*self._shards.stored(row % count))
+
+    def __iter__(self) -> Iterator[Sample]:
+        for first, stored in file_blocks(self._shards.storage, self._shards.located):
+            for row, (record, start) in enumerate(zip(stored, stored.offsets.tolist())):  # noqa: B905
+                place = Place(first.path, first.record + row, first.offset + start)
+                yield self._decoder.sample(record, place)
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {len(self):,} records in {len(self._shards.located.files):,} files>"
+
+
+def _torch_batch(samples: list[Sample], **_: Any) -> list[Any]:
+    """[features, labels], or [features]: each a tensor, or a dict if there are several."""
+    torch, batch = sys.modules["torch"], collate(samples)
+
+    def convert(array: Any) -> Any:
+        if not hasattr(array, "tocoo"):
+            return torch.from_numpy(array)
+        entries = array.tocoo()
+        places = torch.stack([torch.from_numpy(entries.row), torch.from_numpy(entries.col)])
+        return torch.sparse_coo_tensor(places, entries.data, entries.shape, check_invariants=False)
+
+    groups = [{n: convert(a) for n, a in g.items()} for g in (batch.features, batch.labels) if g]
+    return [group if len(group) > 1 else group.popitem()[1] for group in groups]
+
+
+def open(
+    path: PathLike,
+    *,
+    channel: str | None = None,
+    version: int | str | None = None,
+    storage_options: Any = None,
+) -> Dataset:
+    """The records of a dataset, channel, file, folder or glob, with `len`, `ds[i]` and iteration.
+
+    Files that are not part of a dataset are read through once, to find their records.
+    """
+    if not is_path(path) or is_pipe(path):
+        raise UsageError(
+            "rb.open needs the path or URL of files in which it can seek. Read bytes, streams and "
+            "pipes with rb.batches or rb.read."
+        )
+    storage = Storage(storage_options)
+    return Dataset(Shards(storage, locate(storage, path, channel, version)), RecordDecoder())

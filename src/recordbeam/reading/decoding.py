@@ -1,0 +1,66 @@
+"""From stored records to batches and samples: all that readers know of a record's payload."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from recordbeam.errors import DataError
+from recordbeam.reading.sample import Sample, sample_of
+from recordbeam.wire import codec, reference
+from recordbeam.wire.frames import Place
+from recordbeam.wire.rows import Blobs, Rows
+from recordbeam.wire.spans import Array
+from recordbeam.wire.template import Template, template_for
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """About a megabyte of stored records, in an epoch's order.
+
+    Record i is row `numbers[i]` of its source, whatever the order, and is stored at `place(i)`.
+    """
+
+    stored: Blobs
+    numbers: Array
+    place: Callable[[int], Place]
+
+    @classmethod
+    def of(cls, stored: Blobs, numbers: Array, first: Place) -> Chunk:
+        """Of records that are neighbours in a file."""
+        return cls(stored, numbers, lambda row: first.after(stored, row))
+
+
+class Decoder(Protocol):
+    """It must pickle, and be safe under threads."""
+
+    def rows(self, chunk: Chunk, epoch: int) -> Iterator[Rows]:
+        """One row for each record, in order, in batches of any size."""
+
+    def sample(self, stored: bytes, place: Place) -> Sample:
+        """The sample in the frames of one record."""
+
+
+class RecordDecoder:
+    """For SageMaker's protobuf Records."""
+
+    def __init__(self) -> None:
+        self._template: Template | None = None  # Spares parsing the first record of each chunk.
+
+    def rows(self, chunk: Chunk, epoch: int) -> Iterator[Rows]:
+        if (template := self._template) and (rows := template.decode(chunk.stored)):
+            yield rows
+            return
+        done = 0
+        try:
+            for _, rows in codec.decode_runs(chunk.stored, Place()):
+                self._template = template_for(rows) if len(rows) == len(chunk.stored) else None
+                yield rows
+                done += len(rows)
+        except DataError:  # Again, now that the true place is worth looking up.
+            codec.decode(chunk.stored.take(slice(done, done + 1)), chunk.place(done))
+            raise
+
+    def sample(self, stored: bytes, place: Place) -> Sample:
+        return sample_of(reference.parse_record(stored, place), place)

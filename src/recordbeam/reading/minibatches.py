@@ -1,0 +1,187 @@
+"""rb.batches: from whatever it is given to an iterator."""
+
+from __future__ import annotations
+
+import functools
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from recordbeam.dataset.locate import Located, locate
+from recordbeam.errors import UsageError
+from recordbeam.reading.batch import Collation, Lengths, sample_rows
+from recordbeam.reading.dataset import Dataset
+from recordbeam.reading.decoding import RecordDecoder
+from recordbeam.reading.iterator import BatchIterator, Schedule
+from recordbeam.reading.orders import Files, Memory, Order, Stream, Tasks
+from recordbeam.reading.sample import Sample, as_numbers, by_name, is_record
+from recordbeam.reading.sources import Blocks, is_path, is_pipe, pipe_blocks, stream_blocks
+from recordbeam.storage.files import Storage, absolute, is_local, shown
+from recordbeam.wire.frames import MAGIC
+from recordbeam.wire.rows import Rows, Stack
+from recordbeam.writing import require_same_count
+
+PIPE_WAIT_SECONDS = 120  # SageMaker makes an epoch's FIFO only after the one before is closed.
+
+
+def batches(
+    source: Any,
+    batch_size: int = 128,
+    *,
+    shuffle: bool = False,
+    seed: int = 0,
+    last: str = "keep",
+    rank: int = 0,
+    world_size: int = 1,
+    padding: Lengths = False,
+    label_padding: Lengths | None = None,
+    pad_value: Any = 0,
+    label_pad_value: Any = 0,
+    group_by_length: bool = False,
+    data_shape: int | Sequence[int] | None = None,
+    channel: str | None = None,
+    version: int | str | None = None,
+    storage_options: Any = None,
+    **options: Any,
+) -> BatchIterator:
+    """An iterator of minibatches, each with `data`, `label` and `num_pad`.
+
+    `source` is a dataset, RecordIO files, bytes, a binary file or a pipe; `X` or `(X, y)`; a list
+    of samples; or files of any input format, with the options of `rb.build` that read them. For
+    records with several tensors, `features` and `label` name the ones that are `data` and `label`.
+
+    `last` keeps a short last batch, drops it, or pads it with zero rows. A shuffle depends only on
+    the data, `seed` and the epoch. Each of `world_size` ranks gets its own rows, in the same number
+    of batches. The padding options are those of `rb.collate`, and `group_by_length` puts rows of
+    similar length together. `data_shape` reshapes each row of `data`.
+    """
+    schedule = Schedule(
+        batch_size=batch_size,
+        shuffle=bool(shuffle),
+        seed=seed,
+        last=last,
+        rank=rank,
+        world_size=world_size,
+        group_by_length=bool(group_by_length),
+    )
+    collation = Collation(
+        padding=padding or bool(group_by_length),
+        label_padding=label_padding,
+        pad_value=pad_value,
+        label_pad_value=label_pad_value,
+        data_shape=None if data_shape is None else tuple(np.atleast_1d(data_shape).tolist()),
+    )
+    paths = [source] if is_path(source) else source
+    if _are_files(paths):
+        order = _file_order(paths, channel, version, storage_options, options)
+    elif channel is not None or version is not None:
+        raise UsageError("only the path of a dataset takes channel= or version=.")
+    else:
+        order = _other_order(source, collation)
+    if not isinstance(order, Tasks):
+        if unknown := sorted(options.keys() - {"features", "label", "format"}):
+            raise UsageError(
+                f"{unknown[0]}= is not an option for records or arrays. Check its spelling."
+            )
+        for name in ("features", "label"):
+            if not isinstance(options.get(name), str | None):
+                raise UsageError(f"{name}= names one tensor. Give arrays as rb.batches((X, y)).")
+        collation = replace(collation, features=options.get("features"), label=options.get("label"))
+    return BatchIterator(order, schedule, collation)
+
+
+def _are_files(paths: Any) -> bool:
+    if not isinstance(paths, list | tuple) or not paths:
+        return False
+    return all(is_path(path) and not _is_piped(path) for path in paths)
+
+
+def _is_piped(path: Any) -> bool:
+    return is_pipe(path) or ("{epoch}" in os.fspath(path) and is_local(absolute(path)))
+
+
+def _file_order(
+    paths: Sequence[Any],
+    channel: str | None,
+    version: int | str | None,
+    storage_options: Any,
+    options: dict[str, Any],
+) -> Order:
+    storage = Storage(storage_options)
+    found = [locate(storage, path, channel, version) for path in paths]
+    located = found[0] if len(found) == 1 else Located([f for one in found for f in one.files])
+    first = next((file for file in located.files if file.size), None)
+    if found[0].snapshot or not first or storage.read(first.url, 0, min(first.size, 4)) == MAGIC:
+        return Files(storage, located, RecordDecoder())
+    from recordbeam.formats.registry import input_format
+
+    if input_format(storage, located.files, options.get("format")).name == "recordio":
+        return Files(storage, located, RecordDecoder())
+    from recordbeam.building.direct import open_inputs
+
+    inputs = open_inputs(list(map(os.fspath, paths)), storage_options=storage_options, **options)
+    stamp = [len(inputs), sum(file.size for file in located.files)]
+    return Tasks(inputs, ", ".join(shown(absolute(path)) for path in paths), stamp)
+
+
+def _other_order(source: Any, collation: Collation) -> Order:
+    if isinstance(source, Dataset):
+        return Files(source._shards.storage, source._shards.located, source._decoder)
+    if is_path(source):
+        return Stream(functools.partial(_epoch_pipe, os.fspath(source)), RecordDecoder())
+    if isinstance(source, bytes | bytearray | memoryview) or hasattr(source, "read"):
+        return Stream(_Rewinder(source), RecordDecoder())
+    first = source[0] if isinstance(source, list | tuple) and source else None
+    if isinstance(first, Sample) or is_record(first):
+        return Memory(sample_rows(source, collation))
+    if source is None or (isinstance(source, tuple) and len(source) not in (1, 2)):
+        raise UsageError("give arrays as X or (X, y). Either may be a dict of arrays by name.")
+    return Memory(_array_rows(*(source if isinstance(source, tuple) else [source])))
+
+
+def _array_rows(data: Any, labels: Any = None) -> Rows:
+    groups: list[dict[str, Stack]] = [{}, {}]
+    first = None
+    for stacks, given, what in zip(groups, (data, labels), ("data", "labels"), strict=True):
+        for name, tensor in by_name(given).items():
+            called = f"the {what}" if name == "values" else f'the {what} "{name}"'
+            if not (array := as_numbers(tensor, called)).ndim:
+                raise UsageError(f"{called} must be an array of rows, not a single number.")
+            first = array if first is None else first
+            require_same_count(first, array, called)
+            stacks[name] = Stack.of(array.reshape(-1, 1) if array.ndim == 1 else array)
+    if first is None or not groups[0]:
+        raise UsageError("there is no data. Give arrays as X or (X, y).")
+    return Rows(first.shape[0], groups[0], groups[1])
+
+
+def _epoch_pipe(pattern: str, epoch: int) -> Blocks:
+    path, deadline = pattern.replace("{epoch}", str(epoch)), time.monotonic() + PIPE_WAIT_SECONDS
+    waiting = path != pattern and os.path.isdir(os.path.dirname(absolute(path)))
+    while waiting and not os.path.exists(absolute(path)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return pipe_blocks(path)
+
+
+class _Rewinder:
+    """Opens bytes or a binary file for each epoch, from where it stood at first."""
+
+    def __init__(self, source: Any) -> None:
+        stream_blocks(source)  # Refuses a text file now, rather than at the first batch.
+        seekable = getattr(source, "seekable", bool)()
+        self._source, self._start, self._spent = source, source.tell() if seekable else None, False
+
+    def __call__(self, epoch: int) -> Blocks:
+        if self._start is not None:
+            self._source.seek(self._start)
+        elif self._spent:
+            raise UsageError(
+                "the stream cannot go back to its start, so it gives one pass only. Give a path, "
+                "or call rb.batches again with a new stream."
+            )
+        self._spent = hasattr(self._source, "read")
+        return stream_blocks(self._source)

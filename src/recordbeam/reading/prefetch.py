@@ -1,0 +1,66 @@
+"""Reading ranges of files ahead of their use."""
+
+import collections
+import io
+import itertools
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from recordbeam.errors import DataError
+from recordbeam.storage.files import REMOTE_BLOCK_BYTES, File, Storage, shown
+
+Range = tuple[File, int, int]
+
+
+def changed(file: File, offset: int) -> DataError:
+    return DataError(
+        f"{shown(file.url)}: the records at offset {offset} are not where they should be. The file "
+        "is cut short or damaged, or changed after it was opened. Copy or build it again."
+    )
+
+
+def fetch(storage: Storage, ranges: Iterable[Range], ahead: int) -> Generator[bytes, None, None]:
+    """The bytes of each range in turn, while up to `ahead` later ones are on their way."""
+
+    def read(file: File, start: int, end: int) -> bytes:
+        if len(data := storage.read(file.url, start, end)) != end - start:
+            raise changed(file, start + len(data))
+        return data
+
+    pool = ThreadPoolExecutor(min(ahead, 8), "recordbeam-prefetch")
+    pending: collections.deque[Future[bytes]] = collections.deque()
+    try:
+        for piece in ranges:
+            pending.append(pool.submit(read, *piece))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def streams(storage: Storage, files: list[File]) -> Iterator["_Joined"]:
+    """A stream for each file, to be read to its end. Fetching runs on into the next files."""
+
+    def ranges(file: File) -> list[Range]:
+        starts = range(0, file.size, REMOTE_BLOCK_BYTES)
+        return [(file, start, min(start + REMOTE_BLOCK_BYTES, file.size)) for start in starts]
+
+    blocks = fetch(storage, itertools.chain.from_iterable(map(ranges, files)), 4)
+    try:
+        for file in files:
+            yield _Joined(itertools.islice(blocks, len(ranges(file))))
+    finally:
+        blocks.close()
+
+
+class _Joined(io.RawIOBase):
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks, self._rest = blocks, memoryview(b"")
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        rest = self._rest or memoryview(next(self._blocks, b""))
+        count = min(len(buffer), len(rest))
+        buffer[:count], self._rest = rest[:count], rest[count:]
+        return count
