@@ -1,0 +1,135 @@
+"""Whole `recordbeam build` processes on the three workloads."""
+
+from benchmarks import peers
+from benchmarks.harness import RECORDBEAM, Figure, case, cost, require_equal, speedup
+from benchmarks.workloads import NARROW, PARTS, WORKLOADS, digest, link, unordered_digest
+
+
+def checked_build(bench, workload, *options, times=1, repeat=None):
+    run = bench.build(
+        workload.files(bench, times=times), *workload.options, *options, repeat=repeat
+    )
+    require_equal("our shards", digest(bench.shards()), workload.digest(bench, times))
+    return run
+
+
+def run_peer(bench, function, source, *more):
+    """The run, and the files that it wrote."""
+    run = bench.run(*peers.command(function, source, "peer", *more), repeat=1, fresh="peer")
+    return run, sorted((bench.scratch / "peer").iterdir())
+
+
+def sdk_build(bench, workload):
+    run, files = run_peer(bench, peers.sdk_build, workload.files(bench))
+    require_equal("the SDK's files", digest(files), workload.digest(bench))
+    return run
+
+
+def sdk_name(workload):
+    return f"{'scikit-learn' if workload.is_sparse else 'pandas'} with SDK v2"
+
+
+@case
+def text(bench):
+    """Text to shards, whole process, two workers."""
+    for workload, (sdk, beam) in zip(WORKLOADS, [(4, 2.5), (6, 7), (10, 4)], strict=True):
+        ours, name = checked_build(bench, workload), f"Build, {workload.name}, against"
+        peer = sdk_build(bench, workload)
+        yield speedup(f"{name} {sdk_name(workload)}", ours.seconds, peer.seconds, sdk)
+        peer, files = run_peer(bench, peers.beam_build, workload.files(bench))
+        require_equal("Beam's records", unordered_digest(files), unordered_digest(bench.shards()))
+        yield speedup(f"{name} a per-row Beam pipeline", ours.seconds, peer.seconds, beam)
+        yield Figure(f"Peak memory, {workload.name}", ours.peak_mb, "MB", at_most=1000)
+
+
+@case
+def ten_times(bench):
+    """Text to shards at ten times the size."""
+    for workload, target in zip(WORKLOADS, (12, 12, 30), strict=True):
+        usual = checked_build(bench, workload)
+        ours = checked_build(bench, workload, times=10, repeat=min(2, bench.repeat))
+        bench.fresh()
+        name = f"Tenfold build, {workload.name}, against"
+        peer = peers.scaled_seconds(sdk_build(bench, workload), 10)
+        note = "the peer timed on a tenth, with its start-up counted once"
+        yield speedup(f"{name} {sdk_name(workload)}", ours.seconds, peer, target, note)
+        if not workload.is_sparse:
+            command = peers.command(peers.arrow_parse, workload.files(bench, times=10))
+            parse = bench.run(*command, repeat=min(2, bench.repeat))
+            require_equal("pyarrow's rows", parse.json["rows"], ours.json["rows_read"])
+            yield cost(f"{name} pyarrow only parsing", ours.seconds, parse.seconds, 1.4)
+        yield cost(f"{name} the usual size: time", ours.seconds, usual.seconds, 11)
+        growth, note = ours.peak_mb / usual.peak_mb, f"{usual.peak_mb:.0f} MB at the usual size"
+        yield Figure(f"{name} the usual size: memory", growth, "×", at_most=1.2, note=note)
+        yield Figure(f"Peak memory, {workload.name}, tenfold", ours.peak_mb, "MB", at_most=1000)
+
+
+@case
+def binary(bench):
+    """Parquet and NPY at ten times the size, against reading them and writing as many bytes."""
+    for workload in WORKLOADS:
+        for kind, options in (("Parquet", ("--label", "label")), ("NPY", ("--no-label",))):
+            source = workload.files(bench, kind.lower(), times=10)
+            ours = bench.build(source, *options, repeat=1)
+            expected = workload.digest(bench, 10, labelled=kind == "Parquet")
+            require_equal("our shards", digest(bench.shards()), expected)
+            bench.fresh()
+            size = ours.json["channels"]["train"]["bytes"]
+            floor, _ = run_peer(bench, peers.read_and_write, source, size)
+            bench.fresh("peer")
+            name = f"{'NPZ' if workload.is_sparse and kind == 'NPY' else kind}, {workload.name}"
+            yield cost(name, ours.seconds, floor.seconds, 1.6, f"peak {ours.peak_mb:.0f} MB")
+
+
+@case
+def workers(bench):
+    """A second worker, on ten times the narrow workload."""
+    (bench.scratch / "tiny.csv").write_text("label,x\n1,2\n")
+    seconds = []
+    for count in (1, 2):
+        start_up = bench.build("tiny.csv", *NARROW.options, "--workers", count).seconds
+        run = checked_build(bench, NARROW, "--workers", count, times=10, repeat=1)
+        seconds.append(max(run.seconds - start_up, 0.01))
+    note = "start-up excluded" + ("; the target is for builds of 20 s or more" * (seconds[0] < 20))
+    yield speedup("Two workers, against one", seconds[1], seconds[0], 1.5, note)
+
+
+@case
+def shuffle(bench):
+    """`--shuffle`, on the narrow workload."""
+    for times in (1, 13):
+        repeat = None if times == 1 else 1
+        plain = checked_build(bench, NARROW, times=times, repeat=repeat)
+        if times == 1:
+            records = unordered_digest(bench.shards())
+        in_order = digest(bench.shards())
+        source = NARROW.files(bench, times=times)
+        ours = bench.build(source, *NARROW.options, "--shuffle", repeat=repeat)
+        require_equal("the shuffled records", unordered_digest(bench.shards()), records * times)
+        require_equal("the order changed", digest(bench.shards()) != in_order, True)
+        size = f"{ours.json['channels']['train']['bytes'] / 1e9:.2g} GB"
+        yield cost(f"Shuffling {size}, against a plain build", ours.seconds, plain.seconds, 2)
+    yield Figure(f"Peak memory, shuffling {size}", ours.peak_mb, "MB", at_most=1000)
+
+
+@case
+def nightly(bench):
+    """One more day on top of thirty, each a million narrow rows of gzipped CSV."""
+    day = sorted(NARROW.files(bench, "gzip").iterdir())[: PARTS // 2]
+    days = bench.fresh("days")
+    for number in range(30):
+        link(day, days / f"day-{number:02}")
+    options = (days, *NARROW.options, "--versioned", "--workers", 2)
+    full = bench.build(*options, repeat=1)
+    again = (*RECORDBEAM, "build", *options, "-o", "out", "--json")
+    link(day, days / "day-30")
+    added = bench.run(*again, repeat=1)
+    rows = 31 * len(day) * bench.scaled(NARROW.rows // PARTS)
+    require_equal("the rows", added.json["channels"]["train"]["rows"], rows)
+    note = f"{added.seconds:.3g} s against {full.seconds:.3g} s"
+    note += "; the target is for a minute or more of work" * (full.seconds < 60)
+    share = 100 * added.seconds / full.seconds
+    yield Figure("Adding a day, against the full build", share, "%", at_most=15, note=note)
+    idle = bench.run(*again)
+    require_equal("an idle run", (idle.json["changed"], idle.json["tasks_run"]), (False, 0))
+    yield Figure("A run with nothing to do", idle.seconds, "s")
