@@ -156,7 +156,7 @@ def _parse_yaml(data: bytes) -> Any:
     nest: list[list[Any]] = [[]]
     try:
         for event in yaml.parse(data, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
-            line = f"line {event.start_mark.line + 1}"
+            line = f"line {getattr(event.start_mark, 'line', 0) + 1}"
             if isinstance(event, yaml.AliasEvent):
                 raise UsageError(f"{line}: a schema takes no YAML aliases. Write the value out.")
             if isinstance(event, yaml.ScalarEvent):

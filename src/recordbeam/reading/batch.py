@@ -127,13 +127,14 @@ class Collation:
     def check(self, first: Rows, rows: Rows, where: Where) -> None:
         """Names the first of `rows` that cannot share a batch with `first`, a batch of one."""
         if not first.joins(rows):
-            raise DataError(
-                f"{where(0)} has {rows.describe()}, but the records before it have "
-                f"{first.describe()}. Read such records one by one, with rb.open."
-            )
+            raise _unlike(first, rows, where(0))
         for (group, name, stack), (*_, like) in zip(rows.stacks(), first.stacks(), strict=True):
             wanted = self._length(group, name)
+            if wanted is not False and (stack.keys is None) != (like.keys is None):
+                raise _unlike(first, rows, where(0))  # A padded tensor cannot turn sparse.
             if wanted is True or stack.keys is not None or like.keys is not None:
+                continue
+            if wanted is False and stack.size is not None and stack.size == like.size:
                 continue
             lengths, usual = np.atleast_1d(lengths_of(stack)), int(np.max(lengths_of(like)))
             if len(
@@ -175,6 +176,13 @@ class Collation:
             features[name] = _reshaped(features.get(name), self.data_shape)
         size = len(rows) + num_pad
         return Batch(size, num_pad, features, arrays["label"], lengths, rows.uids, main)
+
+
+def _unlike(first: Rows, rows: Rows, place: object) -> DataError:
+    return DataError(
+        f"{place} has {rows.describe()}, but the records before it have {first.describe()}. "
+        "Read such records one by one, with rb.open."
+    )
 
 
 def _sparse(stack: Stack, num_pad: int) -> Any:
@@ -234,12 +242,10 @@ def sample_rows(samples: Iterable[Any], collation: Collation) -> Rows:
             raise DataError(f'{where}: "{rest[0][1]}" holds bytes, which do not form a batch.')
         parts.append(rows)
         uids.append(sample.uid.encode() if isinstance(sample.uid, str) else sample.uid)
-        if not parts[0].joins(rows):
-            collation.check(parts[0], rows, lambda _: f"sample {len(parts) - 1}")
+        collation.check(parts[0], rows, lambda _: f"sample {len(parts) - 1}")
     if not parts:
         raise UsageError("there are no samples, so there is no batch.")
     rows = Rows.concat(parts)
-    collation.check(parts[0], rows, "sample {}".format)
     if any(uid is not None for uid in uids):
         return replace(rows, uids=Blobs.of([uid or b"" for uid in uids]))
     return rows

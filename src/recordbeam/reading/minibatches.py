@@ -114,18 +114,26 @@ def _file_order(
     storage = Storage(storage_options)
     found = [locate(storage, path, channel, version) for path in paths]
     located = found[0] if len(found) == 1 else Located([f for one in found for f in one.files])
-    first = next((file for file in located.files if file.size), None)
-    if found[0].snapshot or not first or storage.read(first.url, 0, min(first.size, 4)) == MAGIC:
-        return Files(storage, located, RecordDecoder())
-    from recordbeam.formats.registry import input_format
-
-    if input_format(storage, located.files, options.get("format")).name == "recordio":
+    if _holds_records(storage, located, options.get("format")):
         return Files(storage, located, RecordDecoder())
     from recordbeam.building.direct import open_inputs
 
     inputs = open_inputs(list(map(os.fspath, paths)), storage_options=storage_options, **options)
     stamp = [len(inputs), sum(file.size for file in located.files)]
     return Tasks(inputs, ", ".join(shown(absolute(path)) for path in paths), stamp)
+
+
+def _holds_records(storage: Storage, located: Located, name: str | None) -> bool:
+    if name is not None:
+        return name == "recordio"
+    first = next((file for file in located.files if file.size), None)
+    if located.snapshot or first is None or first.url.endswith((".pbr", ".rec")):
+        return True
+    if storage.read(first.url, 0, min(first.size, 4)) == MAGIC:
+        return True
+    from recordbeam.formats.registry import input_format
+
+    return input_format(storage, located.files, None).name == "recordio"
 
 
 def _other_order(source: Any, collation: Collation) -> Order:
