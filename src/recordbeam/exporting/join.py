@@ -38,8 +38,8 @@ def joined_source(
     snapshot, names = find_channels(storage, dataset, channel, version)
     if snapshot is None:
         raise UsageError(
-            f"--join needs the folder that `recordbeam build` wrote, and {shown(absolute(dataset))} "
-            "has no manifest.json."
+            f"{shown(absolute(dataset))} is not a dataset. Give --join the folder that "
+            "`recordbeam build` wrote."
         )
     manifest = snapshot.manifest
     pairs = _pair(storage, url, snapshot.root, {name: manifest.channels[name] for name in names})

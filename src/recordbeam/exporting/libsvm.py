@@ -1,6 +1,7 @@
 """Records as LibSVM lines: `label[:weight] [qid:n] index:value ...`."""
 
 import warnings
+from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
@@ -13,6 +14,7 @@ from recordbeam.wire.rows import Rows, Stack
 from recordbeam.wire.spans import Array
 
 _SINGLE_LABELS = ("qid", "weight")
+_SLICE_BYTES = 2**19  # The text, in its several copies, takes some 30 times as much.
 
 
 def write_libsvm(source: Source, file: IO[bytes], index_base: int) -> None:
@@ -37,7 +39,7 @@ def write_libsvm(source: Source, file: IO[bytes], index_base: int) -> None:
             RecordbeamWarning,
             stacklevel=3,
         )
-    for rows in source.batches:
+    for rows in _slices(source.batches):
         pairs = _pairs(next(iter(rows.features.values())), index_base)
         head = _head(rows, targets[0]) if targets else pa.scalar("")
         lines = pc.ascii_rtrim(pc.binary_join_element_wise(head, pairs, " " * len(targets)), " ")
@@ -46,6 +48,13 @@ def write_libsvm(source: Source, file: IO[bytes], index_base: int) -> None:
         text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
         file.write(text[0].as_buffer())
         file.write(b"\n")
+
+
+def _slices(batches: Iterator[Rows]) -> Iterator[Rows]:
+    for batch in batches:
+        step = max(len(batch) * _SLICE_BYTES // max(batch.nbytes, 1), 1)
+        for start in range(0, len(batch), step):
+            yield batch.take(slice(start, start + step))
 
 
 def _texts(values: Array) -> pa.Array:

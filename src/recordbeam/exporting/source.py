@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from recordbeam.checks import payloads
-from recordbeam.checks.contents import Contents, contents_of
+from recordbeam.checks.contents import Contents, contents_of, size_of
 from recordbeam.dataset.columns import Columns, columns_of
 from recordbeam.dataset.locate import Located
 from recordbeam.dataset.manifest import Tensor
@@ -57,11 +57,9 @@ def exportable(contents: Contents, path: str) -> Contents:
 def read_batches(storage: Storage, located: Located, contents: Contents) -> Iterator[Rows]:
     """The records, with the one type and kind that `contents` gives each tensor."""
     pending: list[Rows] = []
-    first, size = None, 0
+    size = 0
     for place, rows in payloads.runs(file_blocks(storage, located)):
-        first = first or rows
-        names = (rows.features.keys(), rows.labels.keys())
-        if not first.joins(rows) or names != (contents.features.keys(), contents.labels.keys()):
+        if not (_fit(rows.features, contents.features) and _fit(rows.labels, contents.labels)):
             raise DataError(
                 f"{place} has {rows.describe()}, unlike other records, so they do not form one "
                 "table. `recordbeam verify` says where they differ."
@@ -76,6 +74,14 @@ def read_batches(storage: Storage, located: Located, contents: Contents) -> Iter
             pending, size = [], 0
     if pending:
         yield Rows.concat(pending)
+
+
+def _fit(stacks: Mapping[str, Stack], tensors: Mapping[str, Tensor]) -> bool:
+    return stacks.keys() == tensors.keys() and all(
+        size_of(tensor) == stacks[name].size
+        or (tensor.kind == "ragged" and stacks[name].keys is None)
+        for name, tensor in tensors.items()
+    )
 
 
 def _conform(stack: Stack, tensor: Tensor) -> Stack:

@@ -86,7 +86,7 @@ class _Tally:
         self._fractional[owners[np.rint(values) != values]] = True
 
     def cut_bins(self) -> None:
-        """Ends the first pass. The zeros that a sparse single column leaves out are counted here."""
+        """Ends the first pass. The zeros that a sparse column leaves out are counted here."""
         single = (np.diff(self._starts) == 1) & ~self._one_hot & self._sparse
         zeros = (self._rows[:, None] - self._stored) * single
         has_zero = zeros.any(axis=0) | (self._least > self._greatest)

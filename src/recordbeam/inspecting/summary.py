@@ -28,7 +28,7 @@ def summarize(
     if snapshot is None:
         return {"path": shown(url), **_files(storage, locate(storage, url, channel, version))}
     manifest = snapshot.manifest
-    channels = {
+    channels: dict[str, dict[str, Any]] = {
         name: {
             "path": shown(f"{snapshot.root}/{name}"),
             "rows": manifest.rows(name),
