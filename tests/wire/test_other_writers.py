@@ -218,7 +218,7 @@ def test_a_claimed_size_allocates_nothing(tmp_path, data, fault):
     try:
         with pytest.raises(rb.DataError, match=fault):
             rb.read(tmp_path / "claim.pbr")
-        assert tracemalloc.get_traced_memory()[1] < 2 * 2**20
+        assert tracemalloc.get_traced_memory()[1] < 3 * 2**20
     finally:
         tracemalloc.stop()
 

@@ -22,7 +22,7 @@ from recordbeam.wire.spans import Array
 
 MAGIC = bytes.fromhex("0a23d7ce")
 WHOLE, FIRST, MIDDLE, LAST = range(4)
-BLOCK_BYTES = 2**20  # Small enough to stay in the CPU's cache from reading to decoding.
+BLOCK_BYTES = 2**21  # Small enough to stay in the CPU's cache from reading to decoding.
 _HEADER = struct.Struct("<4sI")
 _SIGNATURES = {
     b"\x1f\x8b": "gzip-compressed",
