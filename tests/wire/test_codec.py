@@ -51,7 +51,7 @@ def stacks(draw, count):
 def batches(draw):
     count = draw(st.integers(1, 7))
     tensors = st.dictionaries(NAMES, stacks(count), max_size=2)
-    uids = st.lists(st.text(max_size=5).map(str.encode), min_size=count, max_size=count)
+    uids = st.lists(st.binary(max_size=5), min_size=count, max_size=count)
     return Rows(count, draw(tensors), draw(tensors), draw(st.none() | uids.map(Blobs.of)))
 
 

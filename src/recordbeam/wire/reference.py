@@ -32,7 +32,8 @@ def to_record(rows: Rows, row: int) -> Any:
         inner = max(math.prod(one.shape[1:]), 1)
         tensor.shape.extend(one.values.size // inner if n < 0 else n for n in one.shape)
     if rows.uids is not None:
-        record.uid = rows.uids[row].decode()
+        uid = rows.uids[row]  # Other writers' may not be UTF-8, which assigning would refuse.
+        record.MergeFromString(b"\x1a" + varints(len(uid)) + uid)
     return record
 
 

@@ -1,0 +1,85 @@
+"""A target is a check, which takes any bytes and raises on a finding, and its seed inputs."""
+
+import io
+from collections.abc import Callable, Iterator
+from unittest import mock
+
+import numpy as np
+
+from recordbeam import DataError, native
+from recordbeam.wire import codec, frames, reference
+from recordbeam.wire.frames import Place
+from recordbeam.wire.rows import Blobs, Rows, Stack
+
+
+def agreeing(read: Callable[[bytes], Iterator[object]]) -> Callable[[bytes], None]:
+    """Both paths must yield the same, and may only fail with the same DataError."""
+
+    def outcome(data: bytes) -> list[object]:
+        found = []
+        try:
+            found.extend(read(data))
+        except DataError as error:
+            found.append(str(error))
+        return found
+
+    def check(data: bytes) -> None:
+        fast = outcome(data)
+        with mock.patch.object(native, "loops", lambda: None):
+            plain = outcome(data)
+        assert fast == plain, f"the extension gives {fast}, the reference path {plain}"
+
+    return check
+
+
+def exactly(data: bytes) -> np.ndarray:
+    """A buffer with nothing after it, so that ASan sees a read past its end."""
+    return np.frombuffer(data, np.uint8).copy()
+
+
+def read_frames(data: bytes) -> Iterator[object]:
+    yield frames.walk(exactly(data)).offsets.tolist()
+    for place, stored in frames.read_frames(io.BytesIO(data), Place(), block_bytes=64):
+        yield place, list(stored)
+
+
+def read_records(data: bytes) -> Iterator[object]:
+    """Each record, encoded again. The payloads get sound frames, so mutations reach inside."""
+    stored = frames.frame_all(data.split(frames.MAGIC))
+    for _, rows in codec.decode_runs(Blobs(exactly(stored.data), stored.offsets), Place()):
+        # The reference encoder goes through Python floats, which changes a NaN's bits.
+        yield from codec.encode(rows.map(_without_nans))
+
+
+def _without_nans(stack: Stack) -> Stack:
+    return Stack(np.nan_to_num(stack.values), stack.offsets, stack.keys, stack.shape)
+
+
+def sample_records() -> Iterator[Blobs]:
+    for dtype in ("float32", "float64", "int32"):
+        dense = Stack(np.arange(-2, 10).reshape(3, 4).astype(dtype))
+        flat, offsets = dense.values.reshape(-1), np.array([0, 0, 4, 12])
+        for stack in (
+            dense,
+            Stack(dense.values, shape=(2, 2)),
+            Stack(flat, offsets, None, (-1, 2)),
+            Stack(flat, offsets, 5 ** np.arange(12), (2**30,)),
+        ):
+            yield reference.encode(Rows(3, {"values": stack}, {"values": dense}))
+            yield reference.encode(Rows(3, {"a": stack}, {}, Blobs.of([b"1", b"", b"three"])))
+
+
+def frame_seeds() -> Iterator[bytes]:
+    yield b"".join(frames.frame(b"abcde"[:part], part) for part in (0, 1, 2, 2, 3, 0))
+    yield next(sample_records()).data.tobytes()
+
+
+def record_seeds() -> Iterator[bytes]:
+    for stored in sample_records():
+        yield frames.MAGIC.join(frames.parts(stored.data.tobytes()))
+
+
+TARGETS = {
+    "frames": (agreeing(read_frames), frame_seeds),
+    "records": (agreeing(read_records), record_seeds),
+}
