@@ -14,7 +14,7 @@ from recordbeam.wire import frames
 
 @pytest.fixture
 def numbered():
-    """Makes rows 1..n. Each has its number as its label and first value, and they differ in size."""
+    """Makes rows 1..n, with that number as label and first value. Sparse ones differ in size."""
 
     def make(count, kind="dense"):
         y = np.arange(1, count + 1, dtype=np.float32)

@@ -30,7 +30,8 @@ SAMPLES = st.builds(
 @given(st.lists(SAMPLES, max_size=3))
 def test_samples_survive_records_files_copies_and_pickles(samples):
     samples = [sample for sample in samples for _ in range(2)]
-    assert rb.write(buffer := io.BytesIO(), iter(samples)) == len(samples)
+    buffer = io.BytesIO()
+    assert rb.write(buffer, iter(samples)) == len(samples)
     rb.write(plain := io.BytesIO(), [sample.to_record() for sample in samples])
     records = read_records(io.BytesIO(buffer.getvalue()))
     assert len(plain.getvalue()) == len(buffer.getvalue())

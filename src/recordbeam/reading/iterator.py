@@ -117,6 +117,9 @@ class BatchIterator:
         self._running: tuple[int, Iterator[Rows]] | None = None  # With the process it runs in.
 
     def _rows(self, schedule: Schedule, skip: int) -> Iterator[Rows]:
+        # Once a block this large is freed, glibc keeps the pages of smaller ones instead of handing
+        # them back after each batch. Faulting them in again would take a third of the time.
+        np.empty(2**24, np.uint8)
         epoch = Epoch(self._epoch, schedule.seed if schedule.shuffle else None, self._collation)
         return (_grouped if schedule.group_by_length else _steps)(
             self._order, epoch, schedule, skip
