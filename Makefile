@@ -40,7 +40,7 @@ lint: $(VENV)/.dev
 	rm -rf $(TREE)/recordbeam && mkdir -p $(TREE)
 	cp -Rp src/recordbeam $(TREE)/ && cp -Rp transforms pipelines $(TREE)/recordbeam/
 	cd $(TREE) && $(BIN)/mypy --config-file "$(CURDIR)/pyproject.toml" recordbeam
-	cd $(TREE) && $(BIN)/lint-imports --no-cache --config "$(CURDIR)/.importlinter"
+	cd $(TREE) && $(BIN)/lint-imports --no-cache "$(CURDIR)/.importlinter"
 
 bench: $(VENV)/.dev peers
 	env $(WITH_MXNET) $(BIN)/python -m benchmarks $(ARGS)
