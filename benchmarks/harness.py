@@ -99,7 +99,7 @@ class Run:
 
     @property
     def json(self) -> dict:
-        return json.loads(self.stdout)
+        return json.loads(self.stdout[self.stdout.index("{") :])  # The SDK logs to stdout.
 
 
 @dataclass(frozen=True)
