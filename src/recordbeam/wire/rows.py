@@ -109,8 +109,9 @@ class Stack:
 
     def take(self, index: Index) -> Stack:
         if self.offsets is None:
-            taken = self.values[index] if isinstance(index, slice) else self.values.take(index, 0)
-            return Stack(taken, shape=self.shape)
+            if isinstance(index, slice) or not self.values.flags.c_contiguous:
+                return Stack(self.values[index], shape=self.shape)  # take() would copy all first.
+            return Stack(self.values.take(index, 0), shape=self.shape)
         flat = (self.values,) if self.keys is None else (self.values, self.keys)
         offsets, values, *keys = _take_spans(self.offsets, index, *flat)
         return Stack(values, offsets, keys[0] if keys else None, self.shape)
