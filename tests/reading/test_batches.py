@@ -210,6 +210,24 @@ def test_arrays_keep_their_axes_types_and_names():
     assert (data.shape, label) == ((5, 2, 6), None)
 
 
+def test_a_list_of_arrays_is_not_guessed_at(numbered):
+    with pytest.raises(rb.UsageError, match=r"the tuple \(X, y\)"):
+        rb.batches(list(numbered(3)))
+
+
+def test_a_column_major_array_is_shuffled_without_a_copy_of_it():
+    x = np.asfortranarray(np.arange(4_000_000.0).reshape(-1, 100))
+    it = rb.batches((x, x[:, 0]), shuffle=True)
+    next(it)
+    tracemalloc.start()
+    try:
+        for data, label in it:
+            assert data.flags.c_contiguous and (data[:, 1] == label + 1).all()
+        assert tracemalloc.get_traced_memory()[1] < x.nbytes / 4
+    finally:
+        tracemalloc.stop()
+
+
 def test_counts_that_differ_give_both_shapes():
     with pytest.raises(rb.DataError, match=r"\(4, 9\) and the labels \(9,\).*looks transposed"):
         rb.batches((np.ones((4, 9)), np.ones(9)))

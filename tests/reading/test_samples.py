@@ -58,7 +58,7 @@ def test_tensors_are_found_by_position_and_name():
     assert list(sample.to_record().features["values_1"].float64_tensor.keys) == [1, 3]
     assert sample.label("y").tolist() == sample.label(1).tolist() == [7]
     assert rb.Sample([[1, 2], [3, 4]]).feature_shapes == [(2, 2)]
-    assert tuple(rb.Sample(1))[1] is None
+    assert tuple(rb.Sample(1))[1] is rb.Sample(1, []).label() is None
     with pytest.raises(KeyError, match="It has: box, y"):
         sample.label("z")
     many = rb.Sample.from_record(rb.Sample([np.array([n]) for n in range(12)]).to_record())

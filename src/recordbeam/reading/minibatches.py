@@ -18,7 +18,7 @@ from recordbeam.reading.dataset import Dataset
 from recordbeam.reading.decoding import RecordDecoder
 from recordbeam.reading.iterator import BatchIterator, Schedule
 from recordbeam.reading.orders import Files, Memory, Order, Stream, Tasks
-from recordbeam.reading.sample import Sample, as_numbers, by_name, is_record
+from recordbeam.reading.sample import Sample, as_numbers, by_name, holds_arrays, is_record
 from recordbeam.reading.sources import Blocks, is_path, is_pipe, pipe_blocks, stream_blocks
 from recordbeam.storage.files import Storage, absolute, is_local, shown
 from recordbeam.wire.frames import MAGIC
@@ -146,6 +146,11 @@ def _other_order(source: Any, collation: Collation) -> Order:
     first = source[0] if isinstance(source, list | tuple) and source else None
     if isinstance(first, Sample) or is_record(first):
         return Memory(sample_rows(source, collation))
+    if isinstance(source, list) and holds_arrays(source):
+        raise UsageError(
+            "a list of arrays could be rows, features, or X and y. Give np.stack(rows), a dict of "
+            "arrays by name, the tuple (X, y), or a list of rb.Sample."
+        )
     if source is None or (isinstance(source, tuple) and len(source) not in (1, 2)):
         raise UsageError("give arrays as X or (X, y). Either may be a dict of arrays by name.")
     return Memory(_array_rows(*(source if isinstance(source, tuple) else [source])))

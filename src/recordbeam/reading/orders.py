@@ -184,6 +184,8 @@ class _Window:
                 raise changed(file, pieces.start[piece] + found.nbytes)
             ends.append(found.offsets[1:] + start)
         self.stored = Blobs(room[: self._starts[-1]], np.concatenate(ends))
+        sizes = np.diff(self.stored.offsets)
+        self._size = int(sizes[0]) if sizes.min() == sizes.max() else None
         shifts = np.repeat(pieces.firsts[chosen] - self._firsts[:-1], pieces.rows[chosen])
         self._numbers = shifts + np.arange(len(shifts))
 
@@ -193,7 +195,12 @@ class _Window:
             size = self.stored.offsets[rows[row]] - self._starts[at]
             return self._pieces.place(self._chosen[at], rows[row] - self._firsts[at], size)
 
-        return Chunk(self.stored.take(rows), self._numbers[rows], place)
+        if size := self._size:  # Spares two look-ups at random for each record.
+            data = self.stored.data.reshape(-1, size).take(rows, 0).reshape(-1)
+            stored = Blobs(data, np.arange(0, len(data) + 1, size, dtype=np.int64))
+        else:
+            stored = self.stored.take(rows)
+        return Chunk(stored, self._numbers[rows], place)
 
 
 def _mixed(epoch: Epoch, batches: Iterator[Rows]) -> Iterator[Rows]:

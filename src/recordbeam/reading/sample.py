@@ -53,13 +53,17 @@ def stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
 
 
+def holds_arrays(items: Sequence[Any]) -> bool:
+    return any(getattr(item, "ndim", 0) for item in items)
+
+
 def by_name(given: Any) -> dict[str, Any]:
     """Tensors by name: a mapping's, those of a list or tuple of arrays, or a lone one."""
     if isinstance(given, Mapping):
         if odd := [name for name in given if not isinstance(name, str)]:
             raise UsageError(f"a tensor's name must be text, not {odd[0]!r}.")
         return dict(given)
-    if isinstance(given, list | tuple) and any(getattr(item, "ndim", 0) for item in given):
+    if isinstance(given, list | tuple) and (not given or holds_arrays(given)):
         return {positional_name(position): item for position, item in enumerate(given)}
     return {} if given is None else {"values": given}
 
