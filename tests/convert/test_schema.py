@@ -107,6 +107,7 @@ def test_json_yaml_and_urls_give_the_same_schema(schema, tmp_path, s3):
     [
         ("s.yaml", "", 'one key, "columns"'),
         ("s.yaml", "columns: []", "1 to 100,000 columns"),
+        ("s.yaml", "columns:\n\t- a", "line 2: .*spaces, not tabs"),
         ("s.yaml", "columns: [a]", "column 1 needs a name and a type"),
         ("s.yaml", "columns:\n- {name: a\n", "line 3: the file is not YAML"),
         ("s.yaml", "columns: [{name: a, type: str}]", "type 'str'. Choose one of float"),

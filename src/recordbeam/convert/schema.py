@@ -174,5 +174,6 @@ def _parse_yaml(data: bytes) -> Any:
         mark = getattr(error, "problem_mark", None)
         fault = getattr(error, "problem", None) or str(error).splitlines()[0]
         where = f"line {mark.line + 1}: " if mark else ""
-        raise UsageError(f"{where}the file is not YAML in UTF-8: {fault}. Fix it.") from None
+        remedy = "Indent with spaces, not tabs" if b"\n\t" in data else "Fix it"
+        raise UsageError(f"{where}the file is not YAML in UTF-8: {fault}. {remedy}.") from None
     return nest[0][0] if len(nest[0]) == 1 else None
