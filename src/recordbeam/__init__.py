@@ -18,9 +18,12 @@ from recordbeam.errors import (
 )
 
 if TYPE_CHECKING:
+    from recordbeam.building.summary import BuildResult
     from recordbeam.checks.verify import verify
     from recordbeam.convert.schema import Schema
+    from recordbeam.encoding import encode
     from recordbeam.exporting.export import export
+    from recordbeam.pipelines.launch import build
     from recordbeam.reading.arrays import read
     from recordbeam.reading.batch import collate
     from recordbeam.reading.dataset import open
@@ -33,6 +36,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "BuildResult": "building.summary",
+    "build": "pipelines.launch",
+    "encode": "encoding",
     "BatchIterator": "reading.iterator",
     "Sample": "reading.sample",
     "Schema": "convert.schema",
@@ -48,6 +54,7 @@ _HOMES = {
 
 __all__ = [
     "BatchIterator",
+    "BuildResult",
     "DataError",
     "InputChangedError",
     "NoInputError",
@@ -60,7 +67,9 @@ __all__ = [
     "StorageError",
     "UsageError",
     "batches",
+    "build",
     "collate",
+    "encode",
     "export",
     "open",
     "read",

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import recordbeam
-from recordbeam.cli import looking
+from recordbeam.cli import building, looking
 from recordbeam.errors import RecordbeamError, RecordbeamWarning
 
 app = typer.Typer(
@@ -17,6 +17,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+for _command in (building.build, building.encode, building.formats):
+    app.command()(_command)
 for _command in (looking.inspect, looking.head, looking.verify, looking.export, looking.report):
     app.command()(_command)
 
@@ -43,11 +45,14 @@ def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__
 
 def main() -> None:
     """Runs the command line, and exits with the error's code instead of a traceback."""
+    own, beam = sys.argv[1:], None
+    if own[:1] == ["build"] and "--" in own:
+        own, beam = own[: own.index("--")], own[own.index("--") + 1 :]
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         warnings.simplefilter("always", RecordbeamWarning)
         try:
-            app(prog_name="recordbeam")
+            app(own, prog_name="recordbeam", obj=beam)
         except RecordbeamError as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(error.exit_code)

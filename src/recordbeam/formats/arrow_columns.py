@@ -50,11 +50,11 @@ def describe_column(name: str, sample: pa.Array | pa.ChunkedArray) -> Column:
         width = len(first["values"] or ()) if first["type"] else first["size"]
         if 0 < (width or 0) <= limits.TENSOR_SIZE:
             return Column(name, "vector", (width,), pc.min(values.field("type")).as_py() == 0)
-    shape = []
+    shape: list[int] = []
     while is_list(values.type) and len(shape) < limits.TENSOR_RANK:
         lengths = pc.mode(pc.list_value_length(values))
         shape.append(lengths[0]["mode"].as_py() if len(lengths) else 0)
         values = values.flatten()
     if shape and is_number(values.type):
         return Column(name, "vector", tuple(shape))
-    return Column(name, "other", about=f"has the type {str(kind):.60}")
+    return Column(name, "other", about=f"has the type {kind!s:.60}")

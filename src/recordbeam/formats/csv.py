@@ -41,7 +41,10 @@ class CsvReader(TextReader):
             kinds = [cell_kind(cell) for cell in cells]
             if name and (kind := column_kind(kinds)) == "text":
                 row = found.body[kinds.index("text")]
-                about = f'holds text, such as "{row.cells[i].strip():.40}" on line {top.line + row.lines}'
+                about = (
+                    f'holds text, such as "{row.cells[i].strip():.40}" on line '
+                    f"{top.line + row.lines}"
+                )
                 if len(dialect.names) == 1:
                     about += " (if that is several columns, give their --delimiter)"
                 columns.append(Column(name, kind, about=about))
@@ -75,14 +78,24 @@ class CsvReader(TextReader):
         self, input: Input, dialect: Dialect, layout: Layout, wanted: Wanted
     ) -> Callable[[Block], Batch]:
         if not dialect.names:
-            return lambda block: Batch(pa.table({name: pa.nulls(0) for name in wanted}), np.arange(0))
+            return lambda block: Batch(
+                pa.table({name: pa.nulls(0) for name in wanted}), np.arange(0)
+            )
         expected = set(layout.names)
-        spare = [f"c{i}" for i, name in enumerate(dialect.names) if not name and f"c{i}" not in expected]
+        spare = [
+            f"c{i}" for i, name in enumerate(dialect.names) if not name and f"c{i}" not in expected
+        ]
         names = [name or f"c{i}" for i, name in enumerate(dialect.names)]
         own = self.match(input, [name for name in names if name not in spare], layout, wanted)
         booleans = {column.name for column in layout.columns if column.kind == "boolean"}
-        numbers = [n for n, (name, kind) in zip(own, wanted.items(), strict=True) if kind == "number" and name not in booleans]
-        parser = _Parser(input, replace(dialect, names=names), own, numbers, spare, self.recipe.quote is not None)
+        numbers = [
+            n
+            for n, (name, kind) in zip(own, wanted.items(), strict=True)
+            if kind == "number" and name not in booleans
+        ]
+        parser = _Parser(
+            input, replace(dialect, names=names), own, numbers, spare, self.recipe.quote is not None
+        )
 
         def parse(block: Block) -> Batch:
             batch = parser.parse(block)
@@ -144,7 +157,9 @@ class _Parser:
             i = row.number - 1
             bad.append(BadRow(int(rows[i]), int(lines[i]), None, row.text[:80], reason))
             kept[i] = False
-        batch = Batch(table, rows[kept], lines[kept], bad=bad, skipped={"empty": blank} if blank else {})
+        batch = Batch(
+            table, rows[kept], lines[kept], bad=bad, skipped={"empty": blank} if blank else {}
+        )
         if table.num_rows != len(batch):
             raise DataError(
                 f"{self._where}:{block.line}: the rows from here on cannot be told apart. "
@@ -164,7 +179,10 @@ class _Parser:
             use_threads=False, block_size=len(text) + 2**10, column_names=dialect.names
         )
         parsing = csv.ParseOptions(
-            dialect.delimiter, dialect.quote or False, newlines_in_values=True, invalid_row_handler=set_aside
+            delimiter=dialect.delimiter,
+            quote_char=dialect.quote or False,
+            newlines_in_values=True,
+            invalid_row_handler=set_aside,
         )
         source = pa.py_buffer(text or b"\n")
         try:
@@ -189,7 +207,8 @@ class _Parser:
                     continue
             line = block.line + int(records.lines[i])
             raise DataError(
-                f"{self._where}:{line}: a quote opens here and closes on line {line + spans[i] - 1}, "
+                f"{self._where}:{line}: a quote opens here and closes on line "
+                f"{line + spans[i] - 1}, "
                 "which would make those lines one row. If quotes are ordinary characters in this "
                 "file, pass --quote none; if the cell does hold a line break, pass --quote '\"'."
             )

@@ -64,7 +64,9 @@ def _split(text: str, delimiter: str, quote: str) -> list[str]:
         return text.split(delimiter, limits.COLUMNS)
     if len(text) > csv.field_size_limit():  # That limit is the whole process's, so it stays.
         mark = re.escape(quote)
-        text = re.sub(f"([^{mark}{re.escape(delimiter)}]{{999}})[^{mark}{re.escape(delimiter)}]+", r"\1", text)
+        text = re.sub(
+            f"([^{mark}{re.escape(delimiter)}]{{999}})[^{mark}{re.escape(delimiter)}]+", r"\1", text
+        )
     try:
         return next(csv.reader([text], delimiter=delimiter, quotechar=quote))
     except csv.Error:
@@ -169,7 +171,9 @@ class Sniffer:
         if self._recipe.header is not None:
             return self._recipe.header
         if self._hinted(first) or [folded(c) for c in first.cells] in (
-            [folded(name) for name in names] for names in (*self._known, self._recipe.label) if names and cell_kind(names[0]) == "text"
+            [folded(name) for name in names]
+            for names in (*self._known, self._recipe.label)
+            if names and cell_kind(names[0]) == "text"
         ):
             return True
         kinds, below = first.kinds, list(zip(*(row.kinds for row in body[:50]), strict=True))
@@ -178,7 +182,9 @@ class Sniffer:
                 return True
             if body or "text" not in kinds or self._known:
                 return False
-        numeric = [set(cells) != {"missing"} and column_kind(list(cells)) != "text" for cells in below]
+        numeric = [
+            set(cells) != {"missing"} and column_kind(list(cells)) != "text" for cells in below
+        ]
         over = {kind for kind, number in zip(kinds, numeric, strict=False) if number} - {"missing"}
         recurs = any(
             kind == "text" and any(row.cells[i] == first.cells[i] for row in body)
@@ -186,7 +192,9 @@ class Sniffer:
         )
         if over == {"text"} and not recurs:
             return True
-        if "text" not in over and (over or "text" not in kinds or self._known or self._recipe.columns):
+        if "text" not in over and (
+            over or "text" not in kinds or self._known or self._recipe.columns
+        ):
             if not _counts_columns(first, body) or self._recipe.skip_rows:
                 return False
         raise UsageError(

@@ -64,7 +64,10 @@ class JsonLinesReader(TextReader):
                 as_number = kind == "int64" and wanted.get(column.name) == "number"
                 fields[column.name] = _TYPES.get("double" if as_number else kind, pa.string())
         lenient = nested or not self.unexpected(["\0"], layout)
-        options = arrow_json.ParseOptions(pa.schema(fields), False, "ignore" if lenient else "error")
+        options = arrow_json.ParseOptions(
+            explicit_schema=pa.schema(fields),
+            unexpected_field_behavior="ignore" if lenient else "error",
+        )
 
         def parse(block: Block) -> Batch:
             kept = block.records.flags & BLANK == 0
@@ -72,7 +75,9 @@ class JsonLinesReader(TextReader):
             rows = block.row + np.arange(len(lines))
             skipped = {} if kept.all() else {"empty": len(kept) - len(lines)}
             try:
-                reading = arrow_json.ReadOptions(False, len(block.text) + 2**10)
+                reading = arrow_json.ReadOptions(
+                    use_threads=False, block_size=len(block.text) + 2**10
+                )
                 table = arrow_json.read_json(pa.py_buffer(block.text), reading, options)
                 if table.num_rows == len(rows) and set(wanted) <= set(fields):
                     table = table.select(list(wanted))
@@ -89,7 +94,15 @@ class JsonLinesReader(TextReader):
                     items.append(item)
                     good.append(i)
                 else:
-                    bad.append(BadRow(int(rows[i]), int(lines[i]), None, text[:80].decode(errors="ignore"), item))
+                    bad.append(
+                        BadRow(
+                            int(rows[i]),
+                            int(lines[i]),
+                            None,
+                            text[:80].decode(errors="ignore"),
+                            item,
+                        )
+                    )
             columns = {}
             for name in wanted:
                 values = [item[name] for item in items]
@@ -154,10 +167,18 @@ def _parse(line: bytes) -> dict[str, Any] | str:
 
 def _as_text(values: list[Any]) -> pa.Array:
     """Values of mixed types as text, with floats spelled as Arrow spells them."""
-    floats = iter(pa.array([v for v in values if isinstance(v, float)], pa.float64()).cast(pa.string()).to_pylist())
+    floats = iter(
+        pa.array([v for v in values if isinstance(v, float)], pa.float64())
+        .cast(pa.string())
+        .to_pylist()
+    )
     return pa.array(
         [
-            v if v is None or isinstance(v, str) else next(floats) if isinstance(v, float) else json.dumps(v)
+            v
+            if v is None or isinstance(v, str)
+            else next(floats)
+            if isinstance(v, float)
+            else json.dumps(v)
             for v in values
         ],
         pa.string(),

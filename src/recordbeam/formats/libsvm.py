@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -91,7 +92,7 @@ class LibsvmReader(TextReader):
                     row = int(row_of(pairs.bounds(), at))
                     faults.setdefault(row, ("features", str(pairs.keys[at]), reason))
             counts = np.diff(labels.bounds())
-            unexpected = {
+            unexpected: dict[str, Any] = {
                 "qid": parsed.flags & HAS_QID,
                 "weight": parsed.flags & HAS_WEIGHT,
                 "second label": counts > 1 if wanted.get("label") in ("number", "text") else [],
@@ -99,14 +100,18 @@ class LibsvmReader(TextReader):
             for name, found in unexpected.items():
                 if name not in wanted and "label" in wanted and name not in self.recipe.drop:
                     for row in np.flatnonzero(found).tolist():
-                        faults.setdefault(row, (None, None, f"has a {name}, unlike the dataset ({advice})"))
+                        faults.setdefault(
+                            row, (None, None, f"has a {name}, unlike the dataset ({advice})")
+                        )
             rows, lines = block.row + np.arange(len(parsed.lines)), block.line + parsed.lines
             bad = [BadRow(int(rows[i]), int(lines[i]), *fault) for i, fault in faults.items()]
             kept = np.delete(np.arange(len(rows)), list(faults)) if faults else slice(None)
             features = Stack(pairs.values, pairs.offsets, keys.astype(key_dtype(width)), (width,))
             columns = {
                 "features": features.take(kept),
-                "label": labels.take(kept) if wanted.get("label") == "vector" else pa.array(_single(labels)[kept], from_pandas=True),
+                "label": labels.take(kept)
+                if wanted.get("label") == "vector"
+                else pa.array(_single(labels)[kept], from_pandas=True),
                 "qid": pa.array(parsed.qids[kept]),
                 "weight": pa.array(parsed.weights[kept]),
             }

@@ -113,7 +113,9 @@ def _mend(parsed: Lines, rows: Array, text: bytes, starts: Array, weights: bool)
 
 def _number(text: str, column: str, token: str) -> float:
     if not _NUMBER.match(text.lower()):
-        raise _BadLineError(column, token, "is not a number" if text == token else "has no number after its colon")
+        raise _BadLineError(
+            column, token, "is not a number" if text == token else "has no number after its colon"
+        )
     if math.isinf(value := float(text)) and "inf" not in text.lower():
         raise _BadLineError(column, token, "is too large for float64")
     return value
@@ -138,7 +140,9 @@ def _parse_line(
         if not (pair := re.fullmatch(r"([0-9]{1,99}):(.*)", token)):
             raise _BadLineError("features", token, "is not index:value")
         if (index := int(pair[1])) > limits.TENSOR_SIZE:
-            raise _BadLineError("features", token, f"is past the greatest index, {limits.TENSOR_SIZE:,}")
+            raise _BadLineError(
+                "features", token, f"is past the greatest index, {limits.TENSOR_SIZE:,}"
+            )
         if index in pairs:
             raise _BadLineError("features", token, f"repeats the index {index}")
         pairs[index] = _number(pair[2], "features", token)

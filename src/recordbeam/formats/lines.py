@@ -28,7 +28,9 @@ class Records:
     quoted: bool  # Whether the block ends inside quotes.
 
 
-def find_records(text: bytes, delimiter: str = "", quote: str = "", quoted: bool = False) -> Records:
+def find_records(
+    text: bytes, delimiter: str = "", quote: str = "", quoted: bool = False
+) -> Records:
     """The records of a block that starts a line. Without a quote, each line is one."""
     marks = [ord(mark) if mark else -1 for mark in (delimiter, quote)]
     if loops := native.loops():

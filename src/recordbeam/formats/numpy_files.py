@@ -31,7 +31,7 @@ def _stored(stream: IO[bytes], where: str, exits: contextlib.ExitStack) -> Store
         if isinstance(error, DataError):
             raise
         raise DataError(
-            f"{where}: it is not an NPY array: {str(error):.100}. Save it again with numpy.save."
+            f"{where}: it is not an NPY array: {error!s:.100}. Save it again with numpy.save."
         ) from None
     fortran = fortran and len(shape) > 1
     if fortran and (isinstance(stream, zipfile.ZipExtFile) or not stream.seekable()):
@@ -66,7 +66,9 @@ class NpzReader(ArrayReader):
                 archive = zipfile.ZipFile(exits.enter_context(seekable(stream)))
                 check_expansion(sum(member.file_size for member in archive.infolist()), input.file)
                 found = {
-                    name.removesuffix(".npy"): _stored(archive.open(name), f"{input.shown}: {name}", exits)
+                    name.removesuffix(".npy"): _stored(
+                        archive.open(name), f"{input.shown}: {name}", exits
+                    )
                     for name in archive.namelist()
                 }
                 arrays: dict[str, Rowwise] = {}
@@ -115,7 +117,11 @@ class _SparseMatrix:
     def _load(self, layout: str) -> Any:
         data = self._whole("data")
         if layout == "coo":
-            places = self._whole("coords") if "coords" in self._parts else map(self._whole, ("row", "col"))
+            places = (
+                self._whole("coords")
+                if "coords" in self._parts
+                else map(self._whole, ("row", "col"))
+            )
             return sparse.coo_array((data, tuple(places)), self.shape).tocsr()
         if layout == "dia":
             return sparse.dia_array((data, self._whole("offsets")), self.shape).tocsr()
@@ -134,7 +140,11 @@ class _SparseMatrix:
             self._end = bounds[-1:]
             if bounds[0] < 0 or (np.diff(bounds) < 0).any():
                 raise ValueError("its row offsets are out of order")
-            data, keys = (self._parts[n].rows(int(bounds[0]), int(bounds[-1])) for n in ("data", "indices"))
-            matrix = sparse.csr_array((data, keys, bounds - bounds[0]), (stop - start, self.shape[1]))
+            data, keys = (
+                self._parts[n].rows(int(bounds[0]), int(bounds[-1])) for n in ("data", "indices")
+            )
+            matrix = sparse.csr_array(
+                (data, keys, bounds - bounds[0]), (stop - start, self.shape[1])
+            )
             matrix.check_format()
             return matrix

@@ -19,7 +19,10 @@ from recordbeam.formats.streams import open_stream, seekable
 class ParquetReader(Reader):
     @contextlib.contextmanager
     def _open(self, input: Input) -> Iterator[pq.ParquetFile]:
-        with open_stream(self.storage, input.file, buffer_bytes=2**16) as raw, seekable(raw) as file:
+        with (
+            open_stream(self.storage, input.file, buffer_bytes=2**16) as raw,
+            seekable(raw) as file,
+        ):
             try:  # With a buffer, a row group need not fit in memory.
                 yield pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
             except (pa.ArrowException, OSError) as error:
@@ -33,7 +36,9 @@ class ParquetReader(Reader):
             if not file.metadata.num_rows:
                 return None
             names = _names(input, file)
-            sample = next(file.iter_batches(min(_batch_rows(file), 1000), columns=names, use_threads=False))
+            sample = next(
+                file.iter_batches(min(_batch_rows(file), 1000), columns=names, use_threads=False)
+            )
             return Layout(self.format, [describe_column(name, sample[name]) for name in names])
 
     def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[Batch]:

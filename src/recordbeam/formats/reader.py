@@ -139,23 +139,6 @@ class Batch:
         stacks = {**self.stacks, **{n: c for n, c in columns.items() if isinstance(c, Stack)}}
         return replace(self, table=pa.table(tables), stacks=stacks)
 
-    def cut(self, most_rows: int) -> Iterator[Batch]:
-        """The batch in pieces of at most this many rows."""
-        if len(self) <= most_rows:
-            yield self
-            return
-        for start in range(0, len(self), most_rows):
-            part = slice(start, start + most_rows)
-            piece = replace(self, bad=(), skipped={}, done=0.0) if start else self
-            yield replace(
-                piece,
-                table=self.table.slice(start, most_rows),
-                rows=self.rows[part],
-                lines=None if self.lines is None else self.lines[part],
-                stacks={name: stack.take(part) for name, stack in self.stacks.items()},
-                done=0.0,
-            )
-
 
 def array_batch(columns: Mapping[str, Any], rows: range, done: float) -> Batch:
     """A batch of Arrow arrays and stacks, for rows that have no lines."""
@@ -227,7 +210,9 @@ class Reader(abc.ABC):
         """The layout, with what only the scans of the whole input can tell."""
         return layout
 
-    def match(self, input: Input, names: Sequence[str], layout: Layout, wanted: Wanted) -> list[str]:
+    def match(
+        self, input: Input, names: Sequence[str], layout: Layout, wanted: Wanted
+    ) -> list[str]:
         """This file's name for each wanted column. No column may go missing or unnoticed."""
         if list(names) == layout.names:
             return list(wanted)

@@ -28,7 +28,9 @@ class Format:
 
     def load(self) -> type[Reader]:
         module, name = self.reader.split(":")
-        reader: type[Reader] = getattr(importlib.import_module(f"recordbeam.formats.{module}"), name)
+        reader: type[Reader] = getattr(
+            importlib.import_module(f"recordbeam.formats.{module}"), name
+        )
         return reader
 
 

@@ -28,7 +28,9 @@ def list_inputs(storage: Storage, paths: Sequence[str]) -> list[Input]:
     names: collections.Counter[str] = collections.Counter()
     for argument, path in enumerate(paths):
         if not (found := storage.expand(absolute(path))):
-            raise NoInputError(f"{shown(absolute(path))}: no such file, or no files in it. Check the path.")
+            raise NoInputError(
+                f"{shown(absolute(path))}: no such file, or no files in it. Check the path."
+            )
         for name, file in found.items():
             if file.url not in inputs:
                 inputs[file.url] = Input(file, name, shown(file.url), argument, names[name])
@@ -80,7 +82,12 @@ class Source:
         if layout is None:
             raise no_rows(first.shown)
         added = [
-            Column(key, "text" if cell_kind(value or "") == "text" else "number", folder=True, about="holds text")
+            Column(
+                key,
+                "text" if cell_kind(value or "") == "text" else "number",
+                folder=True,
+                about="holds text",
+            )
             for key, value in _folders(first).items()
             if key not in layout.names
         ]
@@ -100,14 +107,21 @@ class Source:
 
     def read(self, task: Task, wanted: Wanted) -> Iterator[Batch]:
         beside = {c.name for c in self.layout.columns if c.folder and c.name in wanted}
-        own = {n: kind for n, kind in wanted.items() if n not in beside and not (self.labels and n == "label")}
+        own = {
+            n: kind
+            for n, kind in wanted.items()
+            if n not in beside and not (self.labels and n == "label")
+        }
         folders = _folders(task.input) if beside else {}
         if missing := beside - folders.keys():
-            raise DataError(f"{task.input.shown}: it is in no folder {missing.pop()}=... Move it into one.")
+            raise DataError(
+                f"{task.input.shown}: it is in no folder {missing.pop()}=... Move it into one."
+            )
         with self.storage.errors(task.input.file.url, "read it"):
             for batch in self.reader.read(task, self.own_layout, own):
                 added: dict[str, Any] = {
-                    name: pa.repeat(pa.scalar(folders[name], pa.string()), len(batch)) for name in beside
+                    name: pa.repeat(pa.scalar(folders[name], pa.string()), len(batch))
+                    for name in beside
                 }
                 if self.labels and len(batch):
                     self.check_labels(task.input, int(batch.rows[-1]) + 1, more=True)
@@ -118,7 +132,9 @@ class Source:
     @functools.cached_property
     def own_layout(self) -> Layout:
         """The layout as the format's reader knows it."""
-        return replace(self.layout, columns=self.layout.columns[:-1]) if self.labels else self.layout
+        return (
+            replace(self.layout, columns=self.layout.columns[:-1]) if self.labels else self.layout
+        )
 
     @functools.cached_property
     def _labels(self) -> Any:
@@ -151,11 +167,15 @@ def _read_labels(storage: Storage, input: Input, header: bool | None) -> tuple[C
     elif len(columns) == 1:
         chunks = [batch.table[first.name] for batch in batches]
         mixed = len({chunk.type for chunk in chunks}) > 1
-        labels = pa.concat_arrays([(c.cast(pa.string()) if mixed else c).combine_chunks() for c in chunks])
+        labels = pa.concat_arrays(
+            [(c.cast(pa.string()) if mixed else c).combine_chunks() for c in chunks]
+        )
     else:
         try:
             table = pa.concat_tables([batch.table for batch in batches])
-            labels = Stack(np.column_stack([c.cast(pa.float64()).to_numpy() for c in table.columns]))
+            labels = Stack(
+                np.column_stack([c.cast(pa.float64()).to_numpy() for c in table.columns])
+            )
         except (pa.ArrowException, ValueError):
             raise DataError(
                 f"{input.shown}: a file with several labels a row must hold only numbers."

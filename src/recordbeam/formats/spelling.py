@@ -17,7 +17,11 @@ def grouped(decimal: str, *, plain_too: bool) -> str:
     mark, other = (r"\.", ",") if decimal == "." else (",", r"\.")
     start, spaces = "^[-+]?[1-9][0-9]{0,2}", "[' \u00a0\u202f]"
     rest = f"({other}[0-9]{{3}})+{mark}[0-9]+|({other}[0-9]{{3}}){{{1 if plain_too else 2},}}"
-    return f"{start}({rest}|({spaces}[0-9]{{3}})+({mark}[0-9]+)?)$" if plain_too else f"{start}({rest})$"
+    return (
+        f"{start}({rest}|({spaces}[0-9]{{3}})+({mark}[0-9]+)?)$"
+        if plain_too
+        else f"{start}({rest})$"
+    )
 
 
 def cell_kind(cell: str) -> str:

@@ -142,9 +142,20 @@ class ArrayReader(Reader):
                     columns.append(Column(name, "vector", array.shape[1:], sparse, tensor))
         only, shape = columns[0], columns[0].shape or ()
         named = self.recipe.given(*_BY_COLUMN, *_BY_COLUMN_TOO)
-        by_column = any(list(v) != ["features"] for v in named.values()) if not known else known[0][0] != only.name
-        if by_column and len(columns) == len(shape) == 1 and not only.sparse and shape[0] <= limits.COLUMNS:
-            names = next((n for n in known if len(n) == shape[0]), [f"c{i}" for i in range(shape[0])])
+        by_column = (
+            any(list(v) != ["features"] for v in named.values())
+            if not known
+            else known[0][0] != only.name
+        )
+        if (
+            by_column
+            and len(columns) == len(shape) == 1
+            and not only.sparse
+            and shape[0] <= limits.COLUMNS
+        ):
+            names = next(
+                (n for n in known if len(n) == shape[0]), [f"c{i}" for i in range(shape[0])]
+            )
             columns = [Column(name, "number") for name in names]
             return Layout(self.format, columns, table=False, details={"by_column": True})
         return Layout(self.format, columns, table=len(columns) > 1 and label is None)

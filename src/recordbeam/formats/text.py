@@ -91,7 +91,9 @@ class TextReader(Reader):
         offset = len(codecs.BOM_UTF8) * text.startswith(codecs.BOM_UTF8)
         text, line, ended = text[offset:], 1, False
         if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in text[:2]:
-            raise DataError(f"{input.shown}:1: it is not UTF-8. Give its --encoding, such as utf-16.")
+            raise DataError(
+                f"{input.shown}:1: it is not UTF-8. Give its --encoding, such as utf-16."
+            )
         while True:
             ends = [found.end() for found in lines.BREAK.finditer(text, 0, len(text) - 1)]
             ends += [len(text)] * (ended and bool(text))
@@ -103,7 +105,9 @@ class TextReader(Reader):
             if ended or (enough and text[: ends[-1]].strip()):
                 cut = ends[-1] if ends else 0
                 return Top(text[:cut], offset, line, text[cut:])
-            if len(text) > limits.LINE_BYTES + (ends[-1] if ends and text[: ends[-1]].strip() else 0):
+            if len(text) > limits.LINE_BYTES + (
+                ends[-1] if ends and text[: ends[-1]].strip() else 0
+            ):
                 raise lines.too_long(f"{input.shown}:{line + len(ends)}")
             more = stream.read(min(max(len(text), SAMPLE_BYTES), 2**26))
             text, ended = text + more, not more

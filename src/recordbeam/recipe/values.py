@@ -50,7 +50,9 @@ def _bounds(value: Any) -> list[float | None]:
     ends = value.split(":") if isinstance(value, str) else value
     if not isinstance(ends, list | tuple) or len(ends) != 2:
         raise ValueError('it takes MIN:MAX, where either may be left out; in YAML, quote it: "0:9"')
-    low, high = (None if end in ("", None) or math.isinf(float(end)) else float(end) for end in ends)
+    low, high = (
+        None if end in ("", None) or math.isinf(float(end)) else float(end) for end in ends
+    )
     if not (-math.inf if low is None else low) <= (math.inf if high is None else high):
         raise ValueError("MIN must not be above MAX")
     return [low, high]

@@ -37,7 +37,7 @@ ATTEMPTS = 4
 REMOTE_BLOCK_BYTES = 8 * 2**20
 TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp")  # The name of a local file still being written.
 _EXTRAS = {"s3": "s3", "gs": "gcp", "az": "azure"}
-_STAMPS = ("VersionId", "generation", "ETag", "etag", "mtime", "created")
+_STAMPS = ("generation", "ETag", "etag", "mtime", "created")  # In listings and look-ups alike.
 _TIMES = ("mtime", "LastModified", "last_modified", "updated", "created")
 _FINAL = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError, TypeError)
 
@@ -113,7 +113,7 @@ class Storage:
         return fsspec.filesystem(protocol, **options)
 
     @contextlib.contextmanager
-    def errors(self, url: str, doing: str) -> Iterator[None]:
+    def errors(self, url: str, doing: str, catch: type[Exception] = OSError) -> Iterator[None]:
         """Turns any failure of storage into one clear line."""
         try:
             yield
@@ -123,7 +123,7 @@ class Storage:
             raise NoInputError(
                 f"{shown(url)}: cannot {doing}: no such file, folder or bucket. Check the path."
             ) from None
-        except Exception as error:
+        except catch as error:
             remedy = "Check the storage and its options, then run the command again."
             if isinstance(error, PermissionError):
                 remedy = "Check the permissions and credentials."
@@ -134,7 +134,7 @@ class Storage:
             raise StorageError(f"{shown(url)}: cannot {doing}: {cause}. {remedy}") from None
 
     def _call(self, url: str, doing: str, action: Callable[[Any], T]) -> T:
-        with self.errors(url, doing):
+        with self.errors(url, doing, Exception):  # Each store has exceptions of its own.
             fs = self._fs(url)
             for attempt in range(0 if is_local(url) else ATTEMPTS - 1):
                 try:

@@ -1,0 +1,240 @@
+"""The commands that turn input into records: build, encode and formats."""
+
+import contextlib
+import inspect
+import json
+import signal
+import sys
+import textwrap
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from recordbeam.cli import options
+from recordbeam.errors import UsageError
+from recordbeam.recipe.options import FIELDS, flag
+
+if TYPE_CHECKING:
+    from recordbeam.building.summary import BuildResult
+
+_SPELLINGS = {
+    "output": ("-o", "--output"),
+    "header": ("--header/--no-header",),
+    "sparse": ("--sparse/--dense",),
+}
+_ENCODE_OPTIONS = (
+    "format",
+    "delimiter",
+    "quote",
+    "decimal",
+    "header",
+    "columns",
+    "skip_rows",
+    "encoding",
+)
+
+
+def _flags(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command that takes **flags one flag for each of these options of the recipe."""
+
+    def parameter(name: str) -> inspect.Parameter:
+        field = FIELDS[name]
+        about = field.metadata
+        kind = (
+            bool if not about["metavar"] else list[str] if callable(field.default_factory) else str
+        )
+        option = typer.Option(
+            *_SPELLINGS.get(name, (flag(name),)),
+            help=about["help"].replace("[", "\\["),
+            metavar=about["metavar"] or None,
+            rich_help_panel=about["group"],
+            show_default=False,
+        )
+        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+        return inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        )
+
+    def decorate(command: Any) -> Any:
+        own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+        command.__signature__ = inspect.Signature([*own, *map(parameter, names)])
+        return command
+
+    return decorate
+
+
+@contextlib.contextmanager
+def _stoppable() -> Iterator[None]:
+    """Ctrl-C and SIGTERM both stop the build, and say how to go on."""
+    received = [signal.SIGINT]
+
+    def interrupt(number: int, _: object) -> None:
+        received.append(signal.Signals(number))
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    except KeyboardInterrupt:
+        print(
+            "Stopped. Finished tasks are kept: run the same command again to resume.",
+            file=sys.stderr,
+        )
+        raise typer.Exit(128 + received[-1]) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@_flags(*(name for name in FIELDS if name != "inputs"))
+def build(
+    context: typer.Context,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="INPUT... [-- BEAM_OPTIONS]",
+            help="Files, folders or globs, local or URLs.",
+            show_default=False,
+        ),
+    ] = None,
+    recipe: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A YAML file of options. Flags override it.")
+    ] = None,
+    var: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Fills {NAME} in the recipe.")
+    ] = None,
+    storage_option: options.StorageOptions = None,
+    **flags: Any,
+) -> None:
+    """Build a dataset of RecordIO shards.
+
+    COLS is a comma-separated list of names, globs (C*), positions (0, -1) or ranges (1:14).
+
+    \b
+    Examples:
+      recordbeam build wine.csv -o out --label quality
+      recordbeam build ratings.csv -o out --label rating --positive '>=4' \\
+          --one-hot userId,movieId --drop timestamp --split train=0.9,test=0.1 \\
+          --shuffle --for factorization-machines
+      recordbeam build --recipe nightly.yaml --var date=2026-12-24
+    """
+    started = time.monotonic()
+    if not all("=" in pair for pair in var or ()):
+        raise UsageError("--var takes NAME=VALUE, such as date=2026-12-24.")
+    variables = {name: value for name, _, value in (pair.partition("=") for pair in var or ())}
+    with _stoppable():
+        from recordbeam.pipelines.launch import resolve, run_build
+
+        given = {name: None if value == [] else value for name, value in flags.items()}
+        checked, storage = resolve(
+            recipe, variables, {**given, "inputs": inputs or None, "storage_option": storage_option}
+        )
+        result = run_build(storage, checked, context.obj)
+    if checked.json:
+        print(json.dumps(result.to_dict(), indent=2))
+    elif checked.dry_run or not checked.quiet:
+        print(_summary(result, time.monotonic() - started))
+
+
+def _summary(result: "BuildResult", seconds: float) -> str:
+    from rich.filesize import decimal
+
+    from recordbeam.recipe.selection import listed
+    from recordbeam.storage.files import shown
+
+    if result.preview:
+        lines = [
+            result.preview,
+            "",
+            f"Would write about {result.rows_written:,} rows. Nothing was written.",
+        ]
+    elif result.changed:
+        lines = [f"Built {result.rows_written:,} rows in {seconds:.1f} s."]
+    else:
+        lines = ["Nothing changed: the dataset is up to date."]
+    facts = {
+        "rows": f"{result.rows_read:,} read = {result.rows_written:,} written + "
+        f"{result.rows_rejected:,} rejected",
+        "feature_dim": result.feature_dim,
+        "content type": result.content_type,
+        "index base": result.index_base,
+        "classes": result.classes
+        and f"{len(result.classes):,}, from 0: {listed(result.classes, 8)}",
+        "version": result.version,
+        "tasks": None
+        if result.preview
+        else f"{result.tasks_run:,} run, {result.tasks_reused:,} reused",
+    }
+    lines += [f"  {name:13} {value}" for name, value in facts.items() if value is not None]
+    lines += [
+        f"  {name:13} {shown(own.path)}/  {own.rows:,} rows, {own.shards:,} "
+        f"shard{'s' * (own.shards != 1)}, {decimal(own.bytes)}"
+        for name, own in result.channels.items()
+    ]
+    return "\n".join(lines + (["", result.sagemaker.text()] if result.sagemaker else []))
+
+
+@_flags(*_ENCODE_OPTIONS)
+def encode(
+    dataset: options.Dataset,
+    input: Annotated[str, typer.Argument(help="A file of new rows, or - for standard input.")],
+    output: Annotated[
+        str | None, typer.Option("-o", "--output", metavar="FILE", help="Default: standard output.")
+    ] = None,
+    to: Annotated[
+        str | None,
+        typer.Option(
+            metavar="protobuf|json", help="Default: json for a .json FILE, else protobuf."
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="The same as --to json.")] = False,
+    version: options.Version = None,
+    storage_option: options.StorageOptions = None,
+    **flags: Any,
+) -> None:
+    """Turn new rows into an endpoint's request body, encoded as the dataset was.
+
+    \b
+    Examples:
+      recordbeam encode out new.csv -o request.pbr
+      recordbeam encode out new.csv --json
+    """
+    from recordbeam import encoding
+    from recordbeam.storage.files import Storage, absolute
+
+    kind: Any = to or ("json" if as_json or (output or "").endswith(".json") else "protobuf")
+    if kind == "protobuf" and not output and sys.stdout.isatty():
+        raise UsageError("protobuf is not for a terminal. Give -o FILE, or pass --json.")
+    rows = sys.stdin.buffer.read() if input == "-" else input
+    given = {name: value for name, value in flags.items() if value != []}
+    body = encoding.encode(
+        dataset, rows, to=kind, version=version, storage_options=storage_option, **given
+    )
+    if output:
+        Storage(storage_option).write(absolute(output), body)
+    else:
+        sys.stdout.buffer.write(body + b"\n" * (kind == "json"))
+
+
+def formats(as_json: options.Json = False) -> None:
+    """List the input formats, with their extensions and options."""
+    from recordbeam.formats.registry import COMPRESSED, FORMATS
+
+    listing = {
+        name: {
+            "help": own.help,
+            "extensions": own.extensions,
+            "options": {flag(option): FIELDS[option].metadata["help"] for option in own.options},
+        }
+        for name, own in sorted(FORMATS.items())
+    }
+    if as_json:
+        print(json.dumps(listing, indent=2))
+        return
+    for name, own in sorted(FORMATS.items()):
+        print(f"{name}  ({' '.join(own.extensions)})\n{textwrap.indent(own.help, '  ')}")
+        for option in own.options:
+            print(f"    {flag(option):14} {FIELDS[option].metadata['help']}")
+        print()
+    print(f"Files may be compressed: {' '.join(COMPRESSED)}")

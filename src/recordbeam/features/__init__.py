@@ -1,0 +1,1 @@
+"""From columns of cells to tensors: roles, fitting and encoding."""

@@ -1,0 +1,214 @@
+"""Reading a column's cells as numbers, text or vectors. A cell that is none makes its row bad."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordbeam.dataset.columns import Block
+from recordbeam.errors import DataError
+from recordbeam.features.audit import Audit
+from recordbeam.formats import spelling
+from recordbeam.formats.arrow_columns import SPARK_VECTOR, is_list, is_number, is_text, plain
+from recordbeam.formats.reader import Batch
+from recordbeam.wire.rows import Blobs, Stack, key_dtype
+from recordbeam.wire.spans import Array, gather, offsets_of, row_of
+
+
+def mask(flags: pa.Array) -> Array:
+    """Arrow's booleans for NumPy, with null as false."""
+    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def buffers(cells: pa.Array) -> Blobs:
+    """The bytes of a string array that has no nulls, with its int32 offsets as they are."""
+    _, offsets, data = cells.buffers()
+    bounds = (
+        np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+        if len(cells)
+        else np.zeros(1, np.int32)
+    )
+    return Blobs(np.frombuffer(data or b"", np.uint8), bounds)
+
+
+def text(column: Any, name: str) -> pa.Array:
+    """Cells as trimmed strings. A missing one is empty."""
+    cells = plain(column)
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+    try:
+        cells = cells.cast(pa.string()).fill_null("")
+    except pa.ArrowException:
+        raise DataError(
+            f'the column "{name}", of the type {cells.type}, is not text. Leave it out.'
+        ) from None
+    stored = buffers(cells)
+    used = stored.data[stored.offsets[0] : stored.offsets[-1]]
+    if used.view(np.int8).min(initial=33) > 32:  # All printable ASCII, so there is no padding.
+        return cells
+    return pc.utf8_trim_whitespace(cells)
+
+
+def is_missing_word(cells: pa.Array) -> Array:
+    return mask(pc.is_in(pc.ascii_lower(cells), pa.array(spelling.MISSING)))
+
+
+def _parse(cells: pa.Array, batch: Batch) -> tuple[Array, Array]:
+    """Text to float64, with NaN where missing; and the positions of cells that are no number."""
+    if batch.decimal == "." and cells.null_count == 0:
+        try:
+            return np.asarray(cells.cast(pa.float64())), np.empty(0, np.int64)
+        except pa.ArrowInvalid:
+            pass
+    cells = pc.utf8_trim(pc.utf8_trim_whitespace(cells.fill_null("")), '" ')
+    cells = pc.replace_substring(pc.ascii_lower(cells), "\u2212", "-")
+    missing = is_missing_word(cells)
+    grouped = pc.match_substring_regex(
+        cells, spelling.grouped(batch.decimal, plain_too=batch.grouped)
+    )
+    if grouped.true_count:
+        marks = "[' \u00a0\u202f" + ("," if batch.decimal == "." else ".") + "]"
+        cells = pc.if_else(grouped, pc.replace_substring_regex(cells, marks, ""), cells)
+    if batch.decimal == ",":
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+    number = pc.match_substring_regex(cells, spelling.NUMBER)
+    values = pc.if_else(number, cells, None).cast(pa.float64())
+    values = pc.coalesce(values, pc.index_in(cells, pa.array(spelling.BOOLEANS)).cast(pa.float64()))
+    wrong = np.flatnonzero(mask(values.is_null()) & ~missing)
+    return values.to_numpy(zero_copy_only=False), wrong
+
+
+def _as_numbers(
+    cells: pa.Array, batch: Batch, name: str, audit: Audit, rows: Callable[[Array], Array]
+) -> Array:
+    """`rows` gives the row of each position in `cells`."""
+    kind = cells.type
+    if is_text(kind) or pa.types.is_decimal(kind):
+        values, wrong = _parse(cells.cast(pa.string()), batch)
+        shown = cells.take(wrong)
+        marked = np.array(
+            [spelling.cell_kind(cell) == "number" for cell in shown.to_pylist()], bool
+        )
+        hint = (
+            f' with the decimal mark "{batch.decimal}" (--decimal names the mark, and allows '
+            "thousands separators)"
+        )
+        for chosen, more in ((wrong[~marked], ""), (wrong[marked], hint)):
+            audit.reject(
+                rows(chosen), name, cells.take(chosen).__getitem__, f"is not a number{more}"
+            )
+        return values
+    if not is_number(kind):
+        wrong = np.flatnonzero(mask(cells.is_valid()))
+        audit.reject(rows(wrong), name, cells.take(wrong).__getitem__, "is not a number")
+        return np.full(len(cells), np.nan)
+    if cells.null_count or pa.types.is_boolean(kind) or pa.types.is_null(kind):
+        cells = cells.cast(pa.float64(), safe=False)
+    return np.asarray(cells.to_numpy(zero_copy_only=False))
+
+
+def numbers(batch: Batch, names: Sequence[str], audit: Audit) -> Array:
+    """Columns as one [rows, columns] array, with NaN where a cell is missing."""
+    table = batch.table.select(names)
+    kinds = set(table.schema.types)
+    if (
+        len(names) > 1
+        and len(batch)
+        and kinds <= {pa.float64(), pa.float32(), pa.int64(), pa.int32()}
+    ):
+        whole = table.combine_chunks().to_batches()[0]
+        return np.asarray(whole.to_tensor(null_to_nan=True, row_major=True))
+    columns = [
+        _as_numbers(plain(column), batch, name, audit, lambda rows: rows)
+        for name, column in zip(names, table.columns, strict=True)
+    ]
+    return np.column_stack(columns) if len(columns) > 1 else columns[0].reshape(-1, 1)
+
+
+def _flatten(cells: pa.Array) -> tuple[pa.Array, Array]:
+    """The innermost values of lists, and how many each row has."""
+    offsets = np.arange(len(cells) + 1)
+    while is_list(cells.type):
+        offsets = offsets_of(np.asarray(pc.list_value_length(cells).fill_null(0)))[offsets]
+        cells = cells.flatten()
+    return cells, offsets
+
+
+def vectors(batch: Batch, block: Block, audit: Audit) -> Stack:
+    """A column of vectors. Where a row is bad, a dense stack holds zeros."""
+    name, shape = block.name, tuple(block.shape or ())
+    if name in batch.stacks:
+        stack = batch.stacks[name]
+    else:
+        cells = plain(batch.table[name])
+        absent = cells.is_null()
+        if is_text(cells.type):  # Numbers with spaces between them.
+            words = text(cells, name)
+            absent = pc.equal(words, "")
+            cells = pc.utf8_split_whitespace(pc.if_else(absent, None, words))
+        audit.reject_cells(mask(absent), name, None, "is missing")
+        if pa.types.is_struct(cells.type) and {f.name for f in cells.type} == SPARK_VECTOR:
+            return _spark_vectors(cells, batch, block, audit)
+        flat, offsets = _flatten(cells)
+        stack = Stack(
+            _as_numbers(flat, batch, name, audit, lambda at: row_of(offsets, at)), offsets
+        )
+    if block.width is None:
+        return stack
+    if stack.size is not None:
+        if stack.size != block.width:
+            raise DataError(
+                f'the column "{name}" has {stack.size} values, not the dataset\'s '
+                f"{block.width}. Give every file the same width."
+            )
+        return Stack(stack.values, stack.offsets, stack.keys, shape or stack.shape)
+    bounds = stack.bounds()
+    lengths = np.diff(bounds)
+    fits = lengths == block.width
+    if fits.all():
+        return Stack(stack.values.reshape(len(stack), block.width), shape=shape)
+    reason = f"values are in the list, not {block.width} (--tensor NAME={name} allows any length)"
+    audit.reject_cells(~fits, name, lengths, reason)
+    values = np.zeros((len(stack), block.width), stack.values.dtype)
+    values[fits] = gather(stack.values, bounds[:-1][fits], lengths[fits]).reshape(-1, block.width)
+    return Stack(values, shape=shape)
+
+
+def _spark_vectors(cells: pa.Array, batch: Batch, block: Block, audit: Audit) -> Stack:
+    """Spark ML's struct, in which each row is dense (type 1) or sparse (type 0)."""
+    name, width = block.name, block.width or 0
+    fields = dict(zip((field.name for field in cells.type), cells.flatten(), strict=True))
+    flat, offsets = _flatten(fields["values"])
+    values = _as_numbers(flat, batch, name, audit, lambda at: row_of(offsets, at))
+    indices, index_offsets = _flatten(fields["indices"])
+    counts, dense = np.diff(offsets), mask(pc.equal(fields["type"], 1))
+    sizes = np.where(dense, counts, np.asarray(fields["size"].fill_null(0)))
+    audit.reject_cells(sizes != width, name, sizes, f"is the vector's size, not {width}")
+    if dense.all() and not block.sparse and audit.good.all():
+        return Stack(values.reshape(len(cells), width))
+    uneven = np.diff(index_offsets) != np.where(dense, 0, counts)
+    audit.reject_cells(uneven, name, None, "has not as many indices as values")
+    rows = np.repeat(np.arange(len(cells)), counts)
+    keys = np.arange(len(values)) - offsets[rows]
+    listed = (~dense & ~uneven)[rows]
+    keys[listed] = np.asarray(indices.fill_null(-1))[index_offsets[rows[listed]] + keys[listed]]
+    wrong = (keys < 0) | (keys >= width)
+    wrong[1:] |= (keys[1:] <= keys[:-1]) & (rows[1:] == rows[:-1])
+    audit.reject(rows[wrong], name, keys[wrong].__getitem__, "is an index out of order or range")
+    kept = audit.good[rows] & (listed | (values != 0))
+    offsets = offsets_of(np.bincount(rows[kept], minlength=len(cells)))
+    stack = Stack(values[kept], offsets, keys[kept].astype(key_dtype(width)), (width,))
+    return stack if block.sparse else densified(stack)
+
+
+def densified(stack: Stack) -> Stack:
+    if stack.keys is None:
+        return stack
+    values = np.zeros((len(stack), math.prod(stack.shape)), stack.values.dtype)
+    values[np.repeat(np.arange(len(stack)), np.diff(stack.bounds())), stack.keys] = stack.values
+    return Stack(values, shape=stack.shape * (len(stack.shape) > 1))

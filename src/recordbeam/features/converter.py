@@ -1,0 +1,168 @@
+"""Turning batches of cells into batches of tensors, as a state says."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordbeam import limits
+from recordbeam.errors import UsageError
+from recordbeam.features import cells
+from recordbeam.features.audit import Audit
+from recordbeam.features.encoders import Encoder, encoders_for
+from recordbeam.features.state import State
+from recordbeam.formats.arrow_columns import is_text, plain
+from recordbeam.formats.reader import BATCH_BYTES, Batch
+from recordbeam.wire.frames import too_large
+from recordbeam.wire.rows import Blobs, Rows, Stack, key_dtype
+from recordbeam.wire.spans import offsets_of
+
+if TYPE_CHECKING:
+    from recordbeam.convert.schema import Schema
+
+_SCHEMA_NUMBERS = ("float", "double", "int", "long", "byte")
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    """A batch whose bad rows are known, with each encoder's reading of its cells."""
+
+    batch: Batch
+    audit: Audit
+    values: dict[Encoder, Any]
+    uids: pa.Array | None
+
+
+class Converter:
+    """`schema_names` gives the input's name for each column of the schema."""
+
+    def __init__(
+        self,
+        state: State,
+        *,
+        class_ids: bool = False,
+        also_text: Sequence[str] = (),
+        schema: Schema | None = None,
+        schema_names: Sequence[str] = (),
+    ) -> None:
+        self.state, self._schema = state, schema
+        self.features = {
+            name: encoders_for(blocks, state.dtype, state, label=False)
+            for name, blocks in state.columns.features.items()
+        }
+        self.labels = {
+            name: encoders_for(blocks, state.label_dtypes[name], state, label=True, exact=class_ids)
+            for name, blocks in state.columns.labels.items()
+        }
+        self.encoders = [e for own in (*self.labels.values(), *self.features.values()) for e in own]
+        self._checked = list(zip(schema_names, schema.columns if schema else (), strict=True))
+        self.wanted = {
+            name: "number" if column.type in _SCHEMA_NUMBERS else "text"
+            for name, column in self._checked
+        }
+        for encoder in self.encoders:
+            for name in encoder.names:
+                if self.wanted.get(name) != "text" or encoder.reads == "vector":
+                    self.wanted[name] = encoder.reads
+        for name in (*also_text, *filter(None, [state.columns.id])):
+            if self.wanted.get(name) == "vector":
+                raise UsageError(f'"{name}" holds vectors, so it cannot be an id or a group.')
+            self.wanted[name] = "text"
+
+    def clean(self, batch: Batch) -> Cleaned:
+        audit = Audit(batch)
+        if self._schema:
+            self._check_schema(self._schema, batch, audit)
+        values = {encoder: encoder.clean(batch, audit) for encoder in self.encoders}
+        uids = None
+        if name := self.state.columns.id:
+            uids = cells.text(batch.table[name], name)
+            empty = np.diff(cells.buffers(uids).offsets) == 0
+            audit.reject_cells(empty, name, None, "is missing, and every row needs its --id")
+        return Cleaned(batch, audit, values, uids)
+
+    def _check_schema(self, schema: Schema, batch: Batch, audit: Audit) -> None:
+        from recordbeam.convert.table_check import check_table
+
+        typed, names = {}, {column.name: name for name, column in self._checked}
+        for name, column in self._checked:
+            own = plain(batch.table[name])
+            if is_text(own.type) and column.type in _SCHEMA_NUMBERS:
+                own = pa.array(cells.numbers(batch, [name], audit)[:, 0], from_pandas=True)
+            elif is_text(own.type):
+                own = cells.text(own, name)
+                own = pc.if_else(pc.equal(own, ""), None, own)
+            typed[column.name] = own
+        for name, rows, reason in check_table(schema, pa.table(typed)):
+            values = plain(batch.table[names[name]]).take(rows)
+            audit.reject(rows, names[name], values.__getitem__, f"{reason} (--schema)")
+
+    def finish(self, cleaned: Cleaned) -> Rows:
+        """The good rows. Tensors that --dense asks for may still be sparse: see `densify`."""
+
+        def tensor(encoders: list[Encoder], sparse: bool) -> Stack:
+            stacks = [e.finish(cleaned.values[e], cleaned.audit) for e in encoders]
+            return _side_by_side(stacks, sparse or any(s.keys is not None for s in stacks))
+
+        uids = None
+        if cleaned.uids is not None:
+            stored = cells.buffers(cleaned.uids)
+            uids = Blobs(stored.data, stored.offsets.astype(np.int64)).take(slice(None))
+        rows = Rows(
+            len(cleaned.batch),
+            {name: tensor(own, name in self.state.sparse) for name, own in self.features.items()},
+            {name: tensor(own, False) for name, own in self.labels.items()},
+            uids,
+        )
+        good = cleaned.audit.good
+        return rows if good.all() else rows.take(np.flatnonzero(good))
+
+    def densify(self, rows: Rows) -> Iterator[Rows]:
+        """The rows as they are stored, in as many batches as it takes to keep each small."""
+        sizes = {
+            name: math.prod(stack.shape)
+            for name, stack in rows.features.items()
+            if stack.keys is not None and name not in self.state.sparse
+        }
+        if not sizes or not len(rows):
+            yield rows
+            return
+        if (
+            row_bytes := sum(sizes.values()) * np.dtype(self.state.dtype).itemsize
+        ) > limits.RECORD_BYTES:
+            raise too_large(f"with --dense, a record of {row_bytes:,} bytes")
+        step = max(1, 2 * BATCH_BYTES // row_bytes)
+        for start in range(0, len(rows), step):
+            part = rows.take(slice(start, start + step))
+            dense = {name: cells.densified(part.features[name]) for name in sizes}
+            yield replace(part, features={**part.features, **dense})
+
+
+def _side_by_side(stacks: list[Stack], sparse: bool) -> Stack:
+    """One tensor from its blocks, in order."""
+    stacks = [stack.sparse() for stack in stacks] if sparse else stacks
+    if len(stacks) == 1:
+        return stacks[0]
+    if not sparse:
+        return Stack(np.hstack([stack.values for stack in stacks]))
+    starts = offsets_of([stack.size or 0 for stack in stacks]).tolist()
+    counts = [np.diff(stack.bounds()) for stack in stacks]
+    offsets = offsets_of(np.sum(counts, axis=0))
+    values = np.empty(offsets[-1], stacks[0].values.dtype)
+    keys = np.empty(offsets[-1], key_dtype(starts[-1]))
+    free = offsets[:-1].copy()  # Where each row's next values go.
+    for stack, count, start in zip(stacks, counts, starts, strict=False):
+        assert stack.keys is not None
+        if count.min(initial=1) == count.max(initial=1) == 1:
+            at = free
+        else:
+            at = np.repeat(free - stack.bounds()[:-1], count) + np.arange(len(stack.values))
+        values[at], keys[at] = stack.values, stack.keys.astype(keys.dtype, copy=False) + start
+        free += count
+    return Stack(values, offsets, keys, (starts[-1],))

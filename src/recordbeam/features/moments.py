@@ -1,0 +1,70 @@
+"""Means and variances from exact sums, so that they do not depend on how the rows were cut."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from recordbeam.wire.spans import Array
+
+GREATEST = 1e140  # Squares of values up to this, and their sums, are finite.
+_UNIT = 2**1074  # Every float64 is a whole multiple of 1 / _UNIT.
+
+
+def _exact_sums(values: Array) -> list[int]:
+    """Each column's sum, in units. Each pass splits off high bits that add up without rounding."""
+    totals, rest = [0] * values.shape[1], values.copy()
+    while (top := np.abs(rest).max(axis=0, initial=0)).any():
+        anchor = np.ldexp(1.0, np.frexp(top)[1] + len(rest).bit_length() + 1)
+        high = (rest + anchor) - anchor
+        rest -= high
+        for i, part in enumerate(high.sum(axis=0).tolist()):
+            numerator, denominator = part.as_integer_ratio()
+            totals[i] += numerator * (_UNIT // denominator)
+    return totals
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of one position. The sums are hexadecimal, since JSON readers round long integers."""
+
+    count: int = 0
+    total: str = "0"
+    squares: str = "0"
+
+    @classmethod
+    def of(cls, values: Array) -> list[Moments]:
+        """For each column of a float64 array, leaving out NaN."""
+        present = ~np.isnan(values)
+        values = np.where(present, values, 0.0)
+        scaled = values * (2.0**27 + 1)
+        high = scaled - (scaled - values)  # Halves of 26 bits, whose products are exact.
+        low = values - high
+        sums = map(_exact_sums, (values, high * high, 2 * high * low, low * low))
+        return [
+            cls(count, f"{total:x}", f"{sum(squares):x}")
+            for count, total, *squares in zip(present.sum(axis=0).tolist(), *sums, strict=True)
+        ]
+
+    def plus(self, other: Moments, times: int = 1) -> Moments:
+        total = int(self.total, 16) + times * int(other.total, 16)
+        squares = int(self.squares, 16) + times * int(other.squares, 16)
+        return Moments(self.count + times * other.count, f"{total:x}", f"{squares:x}")
+
+    def _average(self, total: str) -> Fraction:
+        return Fraction(int(total, 16), _UNIT * max(self.count, 1))
+
+    @property
+    def mean(self) -> float:
+        return float(self._average(self.total))
+
+    @property
+    def scale(self) -> float:
+        """The population's standard deviation, or 1 for a constant, as in scikit-learn."""
+        return (
+            math.sqrt(max(float(self._average(self.squares) - self._average(self.total) ** 2), 0.0))
+            or 1.0
+        )

@@ -1,0 +1,57 @@
+"""Categories: their order, and finding each cell among them."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordbeam.features.cells import mask
+from recordbeam.features.hashing import hash_cells
+from recordbeam.wire.spans import Array
+
+
+def in_order(categories: Iterable[str], *, numeric: bool = False) -> list[str]:
+    """As numbers if all are integers (or `numeric`), else by code point."""
+    ordered = sorted(categories)
+    if all(map(re.compile(r"[-+]?[0-9]{1,1000}").fullmatch, ordered)):
+        return sorted(ordered, key=int)
+    return sorted(ordered, key=float) if numeric else ordered
+
+
+class Vocabulary:
+    """A hash table that is built once. Arrow's `index_in` would build one for every batch."""
+
+    def __init__(self, categories: Sequence[str]) -> None:
+        self._words = pa.array([*categories, ""], pa.string())
+        self._hashes = hash_cells(self._words, b"\0")
+        self._slots = np.full(2 ** (len(categories).bit_length() + 2), len(categories), np.int32)
+        waiting = np.arange(len(categories), dtype=np.int32)
+        at = self._home(self._hashes[:-1])
+        while len(waiting):
+            free = self._slots[at] == len(categories)
+            self._slots[at[free]] = waiting[free]
+            lost = self._slots[at] != waiting
+            waiting, at = waiting[lost], (at[lost] + 1) % len(self._slots)
+
+    def _home(self, hashes: Array) -> Array:
+        return hashes.view(np.int64) & (len(self._slots) - 1)
+
+    def find(self, cells: pa.Array) -> Array:
+        """Each cell's position, or the number of categories if it is not one of them."""
+        unseen, hashes = len(self._words) - 1, hash_cells(cells, b"\0")
+        at = self._home(hashes)
+        found = self._slots[at]
+        rows = np.flatnonzero((self._hashes[found] != hashes) & (found != unseen))
+        while len(rows):
+            at[rows] = (at[rows] + 1) % len(self._slots)
+            found[rows] = self._slots[at[rows]]
+            rows = rows[(self._hashes[found[rows]] != hashes[rows]) & (found[rows] != unseen)]
+        # Equal hashes all but prove equal text. The exceptions are looked up the slow way.
+        doubtful = np.flatnonzero(
+            mask(pc.not_equal(self._words.take(found), cells)) & (found != unseen)
+        )
+        if len(doubtful):
+            found[doubtful] = pc.index_in(cells.take(doubtful), self._words).fill_null(unseen)
+        return found
