@@ -40,9 +40,9 @@ class Contents:
         return cls(facts.rows, features, labels, facts.uids > 0, uniform)
 
     def tensors(self) -> Iterator[tuple[str, str, Tensor]]:
-        """(Record field, name, tensor), the labels first."""
+        """(Record field, name, tensor): the labels first, and "values" first in each field."""
         for group, tensors in (("label", self.labels), ("features", self.features)):
-            for name in sorted(tensors):
+            for name in sorted(tensors, key=lambda name: (name != "values", name)):
                 yield group, name, tensors[name]
 
 

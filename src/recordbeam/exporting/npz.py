@@ -70,8 +70,6 @@ def _pieces(source: Source) -> Iterator[tuple[tuple[str, str, str], Array]]:
             step = max(_CHUNK_BYTES // (4 * max(map(len, texts)) + 1), 1)  # All pad to the longest.
             for start in range(0, len(texts), step):
                 yield ("", "uid", ""), texts[start : start + step].astype(np.str_)
-    for classes in source.classes.values():
-        yield ("", "classes", ""), np.array(classes, np.str_)
 
 
 class _Spool:

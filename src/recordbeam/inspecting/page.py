@@ -18,7 +18,8 @@ h3 { margin: 0; font-size: 15px; overflow-wrap: anywhere; }
 p { margin: 4px 0; } .soft, th { color: var(--soft); } .warn { color: var(--warn); }
 .figures { display: flex; flex-wrap: wrap; gap: 12px 40px; margin-top: 20px; }
 .figures b { display: block; font-size: 24px; }
-.cards { display: grid; gap: 14px; grid-template-columns: repeat(auto-fill, minmax(250px, 1fr)); }
+.cards { display: grid; gap: 14px; margin: 12px 0;
+  grid-template-columns: repeat(auto-fill, minmax(300px, 1fr)); }
 .card { border: 1px solid var(--line); border-radius: 8px; padding: 12px; font-size: 13px;
   min-width: 0; content-visibility: auto; contain-intrinsic-size: auto 170px; }
 .scroll { overflow-x: auto; } table { border-collapse: collapse; width: 100%; }

@@ -21,11 +21,12 @@ from recordbeam.wire.rows import Stack
 from recordbeam.wire.spans import Array, offsets_of
 
 BINS = 32
+POOLED_PAST = 100  # A vector up to this wide has a distribution for each position.
 
 
 @dataclass(frozen=True, slots=True)
 class Distribution:
-    """One input column. The positions of a vector or of the hashed columns are pooled.
+    """One input column. The positions of a wide vector or of the hashed columns are pooled.
 
     `counts` is [channels, slots]. A slot is a category, a class, or the values from
     `least + slot * step`; with `exact`, it is that one value. A sparse vector's absent zeros are
@@ -129,6 +130,12 @@ class _Tally:
             )
 
 
+def _spread(block: Block) -> list[Block]:
+    if block.kind != "vector" or not 1 < (block.width or 0) <= POOLED_PAST:
+        return [block]
+    return [Block(name, "number") for name in block.names()]
+
+
 def profile(
     storage: Storage, channels: list[Located]
 ) -> tuple[list[Distribution], list[Distribution]]:
@@ -149,6 +156,7 @@ def profile(
                 stem = blocks[0].name if len(blocks) == 1 else group if name == "values" else name
                 blocks = [Block(stem, "class" if classes else "vector", size_of(tensor))]
             if tensor.dtype != payloads.BYTES:
+                blocks = [part for block in blocks for part in _spread(block)]
                 tallies[group, name] = _Tally(blocks, tensor, classes, len(channels))
 
     def stacks() -> Iterator[tuple[_Tally, Stack, int]]:

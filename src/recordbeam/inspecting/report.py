@@ -11,7 +11,7 @@ import numpy as np
 
 from recordbeam.dataset import manifest as manifests
 from recordbeam.dataset.channels import find_channels, refuse_as_output
-from recordbeam.dataset.columns import UNSEEN
+from recordbeam.dataset.columns import UNSEEN, Columns, columns_of
 from recordbeam.dataset.locate import Located, PathLike
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import NoInputError
@@ -60,7 +60,7 @@ def write_report(
         tag("h1", shown(url)),
         *_overview(snapshot, names),
         *_labels(labels, names, manifest.classes or []),
-        *_quality(statistics, manifest.rows()),
+        *_quality(statistics, columns_of(storage, snapshot), manifest.rows()),
         *_features(features),
         *_rejected(storage, snapshot),
     )
@@ -114,6 +114,9 @@ def _histogram(found: Distribution, counts: Array) -> Iterator[Html]:
     if not counts.any():
         yield _note("No finite values are stored.")
         return
+    if found.least == found.greatest:
+        yield tag("p", f"Every value is {_number(found.least)}.")
+        return
     yield columns_plot(counts.tolist(), f"Distribution of {_clipped(found.block.name)}")
     ends = (tag("span", _number(value)) for value in (found.least, found.greatest))
     yield tag("div", *ends, class_="axis")
@@ -151,7 +154,7 @@ def _labels(labels: list[Distribution], channels: list[str], classes: list[str])
         yield _note(f"{len(labels) - SHOWN_LABELS:,} more label columns are not shown.")
 
 
-def _quality(statistics: dict[str, Any], rows: int) -> Iterator[Html]:
+def _quality(statistics: dict[str, Any], columns: Columns, rows: int) -> Iterator[Html]:
     yield tag("h2", "Missing and unseen values")
     kinds = [statistics.get(kind, {}) for kind in ("missing", "unseen", "rounded")]
     totals: collections.Counter[str] = sum(map(collections.Counter, kinds), collections.Counter())
@@ -161,9 +164,15 @@ def _quality(statistics: dict[str, Any], rows: int) -> Iterator[Html]:
     yield _note(
         "Over all channels, before any filling. An unseen value has no category of its own."
     )
+    tensors = (*columns.features.values(), *columns.labels.values())
+    vectors = {b.name: b.width for blocks in tensors for b in blocks if b.kind == "vector"}
+
+    def amount(name: str, count: int) -> str:
+        width = vectors.get(name, 1)  # Counts are of values, of which a vector has many in a row.
+        return f"{count:,} · {share(count, rows * width)}" if width else f"{count:,}"
+
     lines = (
-        [_clipped(name)]
-        + [f"{n:,} · {share(n, rows)}" if (n := kind.get(name)) else "–" for kind in kinds]
+        [_clipped(name), *(amount(name, kind[name]) if kind.get(name) else "–" for kind in kinds)]
         for name, _ in totals.most_common(SHOWN_COLUMNS)
     )
     yield table(("Column", "Missing", "Unseen", "Rounded"), lines)
