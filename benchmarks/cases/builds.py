@@ -1,7 +1,7 @@
 """Whole `recordbeam build` processes on the three workloads."""
 
 from benchmarks import peers
-from benchmarks.harness import RECORDBEAM, Figure, case, cost, require_equal, speedup
+from benchmarks.harness import RECORDBEAM, Figure, Skipped, case, cost, require_equal, speedup
 from benchmarks.workloads import NARROW, PARTS, WORKLOADS, digest, link, unordered_digest
 
 
@@ -89,7 +89,9 @@ def workers(bench):
     for count in (1, 2):
         start_up = bench.build("tiny.csv", *NARROW.options, "--workers", count).seconds
         run = checked_build(bench, NARROW, "--workers", count, times=10, repeat=1)
-        seconds.append(max(run.seconds - start_up, 0.01))
+        if run.seconds < 1.5 * start_up:
+            raise Skipped("at this scale, the build is mostly start-up")
+        seconds.append(run.seconds - start_up)
     note = "start-up excluded" + ("; the target is for builds of 20 s or more" * (seconds[0] < 20))
     yield speedup("Two workers, against one", seconds[1], seconds[0], 1.5, note)
 
