@@ -14,9 +14,11 @@ SLICE = 10
 ON_A_SLICE = "the SDK timed on a tenth of the rows"
 
 EPOCH = """
-import json, sys, time, recordbeam as rb
-batches = rb.batches(sys.argv[1], batch_size=1024, shuffle=sys.argv[2] == "True", seed=1)
+import json, sys, time
+import numpy.random, scipy.sparse  # Imports are left out of the SDK's time too.
+from recordbeam import batches as open_batches
 start = time.perf_counter()
+batches = open_batches(sys.argv[1], batch_size=1024, shuffle=sys.argv[2] == "True", seed=1)
 for batch in batches:
     pass
 seconds = time.perf_counter() - start

@@ -75,7 +75,7 @@ SHAPES = {
     "20,000 columns": many_columns,
     "50,000 tiny files": tiny_files,
     "One 5 GB file": large_file,
-    "One gzip of 620 MB of text": large_gzip,
+    "One gzip of 615 MB of text": large_gzip,
     "A million categories": many_categories,
     "One record of 100 MB": large_record,
 }
