@@ -51,8 +51,9 @@ def ratings(bench):
 @case
 def hashing(bench):
     """Hashing a million rows of click logs, with 26 text columns."""
-    from recordbeam.features.hashing import hashed_block
     from sklearn.feature_extraction import FeatureHasher
+
+    from recordbeam.features.hashing import hashed_block
 
     rows, buckets, random = bench.scaled(1_000_000), 2**20, np.random.default_rng(0)
     words = pa.array([f"{word:08x}" for word in random.integers(0, 2**32, 100_000)])
