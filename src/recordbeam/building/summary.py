@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -16,6 +17,7 @@ from recordbeam.dataset.versions import Snapshot
 from recordbeam.features.state import State
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import Storage
+from recordbeam.wording import counted, listed
 
 
 @dataclass(frozen=True)
@@ -152,7 +154,7 @@ def warnings_about(tally: Tally, state: State | None, refitted: bool) -> list[st
     }
     if nans := {name: n for name, n in counts.get("missing", {}).items() if name in numbers}:
         found.append(
-            f"{sum(nans.values()):,} missing values became NaN: {_by_column(nans)}. Most "
+            f"{counted(sum(nans.values()), 'missing value')} became NaN: {_by_column(nans)}. Most "
             "algorithms refuse NaN; --fill replaces it."
         )
     if infinite := counts.get("infinite"):
@@ -167,19 +169,13 @@ def warnings_about(tally: Tally, state: State | None, refitted: bool) -> list[st
             f"values were not seen when the state was fitted: {_by_column(unseen, written)}. "
             "They share their column's last position; --refit starts afresh."
         )
-    skipped = counts.get("skipped", {})
-    if skipped:
-        found.append(
-            "passed over: "
-            + ", ".join(
-                f"{n:,} {kind}" + (" line" if kind in ("empty", "title") else "") + "s" * (n != 1)
-                for kind, n in skipped.items()
-            )
-            + "."
-        )
+    if skipped := counts.get("skipped"):
+        kinds = {kind: f"{kind} line" if kind in ("empty", "title") else kind for kind in skipped}
+        found.append(f"passed over: {', '.join(counted(n, kinds[k]) for k, n in skipped.items())}.")
+    found += list(counts.get("doubts", ()))[:5]
     if tally.rows_rejected:
         found.append(
-            f"{tally.rows_rejected:,} bad rows are in rejected/. The first is "
+            f"{counted(tally.rows_rejected, 'bad row')} went to rejected/. The first is "
             f"{tally.first_rejected}."
         )
     if not state:
@@ -191,9 +187,20 @@ def warnings_about(tally: Tally, state: State | None, refitted: bool) -> list[st
         )
     if state.positive and tally.labels and sum(counts.get("positive", {}).values()) in (0, written):
         found.append(f"--positive {state.positive} gives every row the same label.")
-    spellings = collections.Counter(name.casefold() for name in state.classes or ())
-    if alike := [name for name in state.classes or () if spellings[name.casefold()] > 1]:
-        found.append(
-            f"the classes {', '.join(alike[:6])} differ only in letter case, and are kept apart."
-        )
+    vocabularies = {f'categories of "{block.name}"': block.categories for block in blocks}
+    for what, words in {"classes": state.classes, **vocabularies}.items():
+        if alike := _lookalikes(words or []):
+            found.append(
+                f"the {what} {listed(alike, 6)} differ only in letter case, Unicode form or a "
+                "final full stop, and are kept apart."
+            )
     return found
+
+
+def _lookalikes(words: list[str]) -> list[str]:
+    texts = [word for word in words if not (word.isascii() and word.isdigit())]
+    plain = [unicodedata.normalize("NFKC", word).casefold().rstrip(".") for word in texts]
+    counts = collections.Counter(plain)
+    return [
+        word for own, word in sorted(p for p in zip(plain, texts, strict=True) if counts[p[0]] > 1)
+    ]

@@ -140,8 +140,8 @@ def build(
 def _summary(result: "BuildResult", seconds: float) -> str:
     from rich.filesize import decimal
 
-    from recordbeam.recipe.selection import listed
     from recordbeam.storage.files import shown
+    from recordbeam.wording import listed
 
     if result.preview:
         lines = [

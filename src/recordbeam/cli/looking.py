@@ -8,7 +8,7 @@ import typer
 
 from recordbeam.checks.algorithms import OBJECTIVES, RULES
 from recordbeam.cli import options
-from recordbeam.inspecting.wording import counted, size_text
+from recordbeam.wording import counted, size_text
 
 
 def inspect(

@@ -21,10 +21,10 @@ from recordbeam.dataset.locate import Located, PathLike, locate
 from recordbeam.dataset.manifest import Shard
 from recordbeam.errors import DataError, NoInputError, RecordbeamWarning, UsageError
 from recordbeam.exporting.source import Source, exportable, read_batches
-from recordbeam.inspecting.wording import counted
 from recordbeam.reading.sources import file_blocks
 from recordbeam.storage.files import File, Storage, absolute, basename, shown
 from recordbeam.wire.rows import Blobs, Rows
+from recordbeam.wording import counted
 
 SUFFIX = ".out"
 PREDICTED_CLASS = "predicted_label"

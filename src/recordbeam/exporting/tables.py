@@ -19,9 +19,9 @@ from recordbeam.checks.contents import size_of
 from recordbeam.dataset.manifest import Tensor
 from recordbeam.errors import DataError, RecordbeamWarning, UsageError
 from recordbeam.exporting.source import Source, distinct_names, stack_of, uid_texts
-from recordbeam.inspecting.wording import counted
 from recordbeam.wire.rows import Stack
 from recordbeam.wire.spans import Array
+from recordbeam.wording import counted
 
 CSV_SPARSE_COLUMNS = 16_384  # What a spreadsheet opens.
 PARQUET_SPARSE_COLUMNS = 1_000

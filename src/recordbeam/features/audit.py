@@ -60,7 +60,11 @@ class Audit:
 
     def counts(self) -> Counts:
         """Over the good rows only."""
-        counts: Counts = {"skipped": dict(self._batch.skipped)} if self._batch.skipped else {}
+        noted = {
+            "skipped": dict(self._batch.skipped),
+            "doubts": dict.fromkeys(self._batch.doubts, 1),
+        }
+        counts: Counts = {kind: own for kind, own in noted.items() if own}
         for kind, columns, cells in self._counted:
             totals = (cells if self.good.all() else cells[self.good]).sum(0)
             for i in np.flatnonzero(totals).tolist():

@@ -13,8 +13,9 @@ from recordbeam.features.state import State
 from recordbeam.formats.reader import Column, Layout
 from recordbeam.formats.spelling import cell_kind
 from recordbeam.recipe.options import STATE_OPTIONS, Recipe, flag
-from recordbeam.recipe.selection import Selector, listed
+from recordbeam.recipe.selection import Selector
 from recordbeam.recipe.values import COMPARISON
+from recordbeam.wording import listed
 
 _TEXT_ROLES = ("one_hot", "hash")
 _NUMBER_STEPS = ("clip", "log1p", "standardize")

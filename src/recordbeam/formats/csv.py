@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,7 +19,9 @@ from recordbeam.formats.reader import BadRow, Batch, Column, Input, Layout, Want
 from recordbeam.formats.spelling import cell_kind, column_kind
 from recordbeam.formats.text import Block, Dialect, TextReader, Top
 from recordbeam.wire.spans import Array, gather
+from recordbeam.wording import counted
 
+_TOTALS = re.compile(rb'[\s",;|]*(grand |sub)?(totals?|sum):?[ "]*[\t,;|]', re.IGNORECASE)
 _NULLS = ["", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL"]  # The rest take the slower way.
 
 
@@ -53,7 +56,7 @@ class CsvReader(TextReader):
             elif "".join(cells).strip():
                 columns.append(Column(f"c{i}", "other", about="has no name, as a row index has"))
         details = {"header": found.header, "decimal": dialect.decimal}
-        if dialect.delimiter == "," and found.header and not dialect.titles:
+        if (dialect.delimiter, dialect.decimal, dialect.titles) == (",", ".", 0) and found.header:
             # A file that starts with the same line needs no second look.
             details |= {"top": top.sample[: dialect.offset].decode(), "lines": dialect.lines}
             details |= {"names": dialect.names}
@@ -62,10 +65,10 @@ class CsvReader(TextReader):
     def dialect(self, input: Input, top: Top, layout: Layout) -> Dialect:
         details = layout.details
         if (header := details.get("top", "").encode()) and top.sample.startswith(header):
-            quote = "" if self.recipe.quote == "none" else self.recipe.quote or '"'
-            same = top.sample[len(header) : len(header) + 1] != b"\n" or header.endswith(b"\n")
-            if same and (b'"' not in top.sample[len(header) :]) and details["decimal"] == ".":
-                return Dialect(len(header), details["lines"], ",", quote, ".", details["names"])
+            body, names = top.sample[len(header) :], details["names"]
+            if b'"' not in body and body.partition(b"\n")[0].count(b",") == len(names) - 1 > 0:
+                quote = "" if self.recipe.quote == "none" else self.recipe.quote or '"'
+                return Dialect(len(header), details["lines"], ",", quote, details["decimal"], names)
         found = self._sniff(input, top, [layout.names], details["decimal"])
         if found.body and found.header != details["header"]:
             raise DataError(
@@ -73,6 +76,12 @@ class CsvReader(TextReader):
                 "the first file. Give all files a header, or none."
             )
         return found.dialect
+
+    def totals(self, last: Block) -> int | None:
+        filled = np.flatnonzero(last.records.flags & BLANK == 0)
+        if len(filled) and _TOTALS.match(last.text, last.records.starts[filled[-1]]):
+            return last.line + int(last.records.lines[filled[-1]])
+        return None
 
     def parser(
         self, input: Input, dialect: Dialect, layout: Layout, wanted: Wanted
@@ -153,7 +162,7 @@ class _Parser:
         table, uneven = self._read(text)
         kept = np.ones(len(rows), bool)
         for row in uneven:
-            reason = f"has {row.actual_columns} cells, not {row.expected_columns}"
+            reason = f"has {counted(row.actual_columns, 'cell')}, not {row.expected_columns}"
             i = row.number - 1
             bad.append(BadRow(int(rows[i]), int(lines[i]), None, row.text[:80], reason))
             kept[i] = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import csv
+import functools
 import itertools
 import re
 from collections.abc import Sequence
@@ -15,7 +16,8 @@ from recordbeam.formats.lines import BLANK, decoded, find_records
 from recordbeam.formats.spelling import cell_kind, column_kind
 from recordbeam.formats.text import Dialect, Top
 from recordbeam.recipe.options import Recipe
-from recordbeam.recipe.selection import folded, listed
+from recordbeam.recipe.selection import folded
+from recordbeam.wording import listed
 
 _DELIMITERS = "\t;,|"
 _SAMPLE_CELLS = 20_000
@@ -140,7 +142,9 @@ class Sniffer:
 
         def is_title(row: Row) -> bool:
             filled = [cell for cell in row.cells if cell.strip()]
-            if width < 2 or cell_kind(row.cells[0]) != "text" or self._hinted(row):
+            if width < 2 or cell_kind(row.cells[0]) != "text":
+                return False
+            if len(row.cells) > 1 and len(filled) > 1 and self._hinted(row):
                 return False
             if len(row.cells) != width:
                 return len(row.cells) < width - 1 or len(filled) == 1 or not is_data(row)
@@ -158,45 +162,42 @@ class Sniffer:
             count -= 1
         return count
 
+    @functools.cached_property
+    def _expected(self) -> set[str]:
+        """The names that an option or an earlier file uses, but for c0, c1, ... and positions."""
+        recipe = self._recipe
+        lists = (recipe.label, recipe.features, recipe.drop, recipe.one_hot, recipe.hash)
+        specs = [*itertools.chain(*lists, *recipe.tensor.values()), recipe.id or ""]
+        names = itertools.chain(*(spec.split(",") for spec in specs), *self._known)
+        return {n for n in map(folded, names) if not re.fullmatch(r"c?[-+.\d]*", n)}
+
     def _hinted(self, row: Row) -> bool:
-        """Whether the row holds names that an option or an earlier file uses."""
-        recipe, cells = self._recipe, {folded(cell) for cell in row.cells}
-        specs = [*recipe.label, *recipe.features, *recipe.drop, *recipe.one_hot, *recipe.hash]
-        names = {folded(name) for spec in (*specs, recipe.id or "") for name in spec.split(",")}
-        names |= {folded(name) for known in self._known for name in known}
-        words = {name for name in names & cells if cell_kind(name) == "text"}
-        return len(row.cells) > 1 and any(not re.fullmatch(r"c\d+", word) for word in words)
+        return not self._expected.isdisjoint(map(folded, row.cells))
 
     def _is_header(self, first: Row, body: list[Row]) -> bool:
+        """A header has words where the rows below have numbers, or names that are expected."""
         if self._recipe.header is not None:
             return self._recipe.header
-        if self._hinted(first) or [folded(c) for c in first.cells] in (
-            [folded(name) for name in names]
-            for names in (*self._known, self._recipe.label)
-            if names and cell_kind(names[0]) == "text"
-        ):
+        if self._hinted(first):
             return True
         kinds, below = first.kinds, list(zip(*(row.kinds for row in body[:50]), strict=True))
-        if len(kinds) != len(below):
-            if "number" not in kinds and "text" in kinds and (body or not self._known):
-                return True
-            if body or "text" not in kinds or self._known:
-                return False
-        numeric = [
-            set(cells) != {"missing"} and column_kind(list(cells)) != "text" for cells in below
-        ]
-        over = {kind for kind, number in zip(kinds, numeric, strict=False) if number} - {"missing"}
+        if len(kinds) != len(below):  # No rows of its width to compare it with.
+            return "text" in kinds and "number" not in kinds and bool(body or not self._known)
+        over_numbers = {
+            kind
+            for kind, cells in zip(kinds, below, strict=True)
+            if kind != "missing" and set(cells) != {"missing"} and column_kind(cells) != "text"
+        }
         recurs = any(
             kind == "text" and any(row.cells[i] == first.cells[i] for row in body)
             for i, kind in enumerate(kinds)
         )
-        if over == {"text"} and not recurs:
+        if over_numbers == {"text"} and not recurs:
             return True
-        if "text" not in over and (
-            over or "text" not in kinds or self._known or self._recipe.columns
-        ):
-            if not _counts_columns(first, body) or self._recipe.skip_rows:
-                return False
+        named = self._known or self._recipe.columns
+        like_a_row = "text" not in over_numbers and (over_numbers or named or "text" not in kinds)
+        if like_a_row and (self._recipe.skip_rows or not _counts_columns(first, body)):
+            return False
         raise UsageError(
             f"{self._at(first)}: cannot tell whether {listed(first.cells, 6)} is a header or a "
             "row. Pass --header or --no-header, or --skip-rows N to pass over a title."

@@ -17,6 +17,7 @@ from recordbeam.formats.lines import BLANK, decoded
 from recordbeam.formats.reader import BadRow, Batch, Input, Layout, Wanted
 from recordbeam.formats.text import Block, Dialect, TextReader
 from recordbeam.recipe.selection import folded
+from recordbeam.wire.spans import Array
 
 _TYPES = {"int64": pa.int64(), "double": pa.float64(), "bool": pa.bool_(), "string": pa.string()}
 _MISFIT = (pa.ArrowException, OverflowError, TypeError, UnicodeError)
@@ -74,18 +75,12 @@ class JsonLinesReader(TextReader):
             lines = block.line + block.records.lines[kept]
             rows = block.row + np.arange(len(lines))
             skipped = {} if kept.all() else {"empty": len(kept) - len(lines)}
-            try:
-                reading = arrow_json.ReadOptions(
-                    use_threads=False, block_size=len(block.text) + 2**10
-                )
-                table = arrow_json.read_json(pa.py_buffer(block.text), reading, options)
-                if table.num_rows == len(rows) and set(wanted) <= set(fields):
-                    table = table.select(list(wanted))
-                    # Where other keys are ignored, a gap could be this key in another letter case.
-                    if not (lenient and any(column.null_count for column in table.columns)):
-                        return Batch(table, rows, lines, skipped=skipped)
-            except pa.ArrowException:
-                pass
+            table = _parse_block(block, kept, options)
+            if table is not None and set(wanted) <= set(fields):
+                table = table.select(list(wanted))
+                # Where other keys are ignored, a gap could be this key in another letter case.
+                if not (lenient and any(column.null_count for column in table.columns)):
+                    return Batch(table, rows, lines, skipped=skipped)
             texts = (line for line in block.text.splitlines() if line.strip(b" \t"))
             items, bad, good = [], [], []
             for i, text in enumerate(texts):
@@ -130,6 +125,19 @@ class JsonLinesReader(TextReader):
                 except _MISFIT:
                     return f'has no list of numbers under "{name}"'
         return row
+
+
+def _parse_block(block: Block, kept: Array, options: Any) -> pa.Table | None:
+    """The table, if each line is one object of the expected types."""
+    firsts = np.frombuffer(block.text, np.uint8)[block.records.starts[kept]]
+    if not len(firsts) or (firsts != ord("{")).any():
+        return None
+    reading = arrow_json.ReadOptions(use_threads=False, block_size=len(block.text) + 2**10)
+    try:
+        table = arrow_json.read_json(pa.py_buffer(block.text), reading, options)
+    except pa.ArrowException:
+        return None
+    return table if table.num_rows == len(firsts) else None
 
 
 def _list_type(rank: int) -> pa.DataType:

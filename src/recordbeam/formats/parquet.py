@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,9 +12,10 @@ import pyarrow.parquet as pq
 
 from recordbeam import limits
 from recordbeam.errors import DataError
-from recordbeam.formats.arrow_columns import describe_column
+from recordbeam.formats.arrow_columns import describe_column, is_number
 from recordbeam.formats.reader import BATCH_BYTES, Batch, Input, Layout, Reader, Task, Wanted
 from recordbeam.formats.streams import open_stream, seekable
+from recordbeam.recipe.selection import Selector
 
 
 class ParquetReader(Reader):
@@ -27,7 +29,8 @@ class ParquetReader(Reader):
                 yield pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
             except (pa.ArrowException, OSError) as error:
                 raise DataError(
-                    f"{input.shown}: cannot read it as Parquet: {str(error).strip().rstrip('.')}. "
+                    f"{input.shown}: cannot read it as Parquet: "
+                    f"{str(error).splitlines()[0].rstrip('.')}. "
                     "Copy the file again, or give its --format."
                 ) from None
 
@@ -36,10 +39,21 @@ class ParquetReader(Reader):
             if not file.metadata.num_rows:
                 return None
             names = _names(input, file)
-            sample = next(
-                file.iter_batches(min(_batch_rows(file), 1000), columns=names, use_threads=False)
-            )
-            return Layout(self.format, [describe_column(name, sample[name]) for name in names])
+            samples = {f.name: pa.array([], f.type) for f in file.schema_arrow}
+            # Text and lists show what they hold only in their rows.
+            looked_at = [n for n in self._in_use(names) if not is_number(samples[n].type)]
+            for first in file.iter_batches(min(_batch_rows(file), 1000), columns=looked_at):
+                samples |= {name: first[name] for name in looked_at}
+                break
+            return Layout(self.format, [describe_column(name, samples[name]) for name in names])
+
+    def _in_use(self, names: list[str]) -> list[str]:
+        recipe, selector = self.recipe, Selector(names)
+        chosen = (recipe.features, *recipe.tensor.values())
+        specs = itertools.chain(*chosen, recipe.label, *recipe.label_tensor.values())
+        dropped = selector.select(recipe.drop, None)
+        used = selector.select(specs, None) if any(chosen) else names
+        return [name for name in used if name not in dropped]
 
     def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
         with self._open(task.input) as file:

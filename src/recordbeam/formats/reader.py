@@ -14,10 +14,11 @@ import pyarrow as pa
 from recordbeam.errors import DataError
 from recordbeam.formats.registry import COMPRESSED
 from recordbeam.recipe.options import Recipe
-from recordbeam.recipe.selection import Selector, folded, listed
+from recordbeam.recipe.selection import Selector, folded
 from recordbeam.storage.files import File, Storage
 from recordbeam.wire.rows import Stack
 from recordbeam.wire.spans import Array
+from recordbeam.wording import listed
 
 BATCH_BYTES = 4 * 2**20
 Wanted = Mapping[str, str]  # The columns to read, each as "number", "text" or "vector".
@@ -121,6 +122,7 @@ class Batch:
     stacks: Mapping[str, Stack] = field(default_factory=dict)
     bad: Sequence[BadRow] = ()
     skipped: Mapping[str, int] = field(default_factory=dict)
+    doubts: Sequence[str] = ()  # Warnings about rows that are kept.
     done: float = 0.0  # The share of its task that has been read.
     decimal: str = "."
     grouped: bool = False  # Whether "1,234" is known to hold a thousands separator.

@@ -1,6 +1,7 @@
 """How people spell numbers, booleans and missing values in text."""
 
 import re
+from collections.abc import Sequence
 
 MISSING = ("", "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "#n/a", "<na>", "\\n")
 BOOLEANS = ("false", "true")
@@ -15,13 +16,13 @@ _EITHER_MARK = re.compile(
 def grouped(decimal: str, *, plain_too: bool) -> str:
     """The pattern of numbers with thousands separators. `plain_too` admits 1,234 and 1.234."""
     mark, other = (r"\.", ",") if decimal == "." else (",", r"\.")
-    start, spaces = "^[-+]?[1-9][0-9]{0,2}", "[' \u00a0\u202f]"
-    rest = f"({other}[0-9]{{3}})+{mark}[0-9]+|({other}[0-9]{{3}}){{{1 if plain_too else 2},}}"
-    return (
-        f"{start}({rest}|({spaces}[0-9]{{3}})+({mark}[0-9]+)?)$"
-        if plain_too
-        else f"{start}({rest})$"
+    forms = (
+        f"({other}[0-9]{{3}})+{mark}[0-9]+",
+        f"({other}[0-9]{{3}}){{{1 if plain_too else 2},}}",
+        f"(['\u00a0\u202f][0-9]{{3}})+({mark}[0-9]+)?",
+        f"( [0-9]{{3}})+({mark}[0-9]+){'?' * plain_too}",
     )
+    return f"^[-+]?[1-9][0-9]{{0,2}}({'|'.join(forms)})$"
 
 
 def cell_kind(cell: str) -> str:
@@ -34,7 +35,7 @@ def cell_kind(cell: str) -> str:
     return "number" if _EITHER_MARK.fullmatch(cell) else "text"
 
 
-def column_kind(kinds: list[str]) -> str:
+def column_kind(kinds: Sequence[str]) -> str:
     """A column that is at least half numbers is one of numbers, and the rest are typos."""
     if kinds.count("text") > kinds.count("number") + kinds.count("boolean"):
         return "text"

@@ -75,6 +75,10 @@ class TextReader(Reader):
     def dialect(self, input: Input, top: Top, layout: Layout) -> Dialect:
         return Dialect()
 
+    def totals(self, last: Block) -> int | None:
+        """The line of a spreadsheet's closing row of sums, if the file's last block has one."""
+        return None
+
     def splits(self, input: Input) -> bool:
         return super().splits(input) and is_utf8(self.recipe.encoding)
 
@@ -179,6 +183,10 @@ class TextReader(Reader):
                 row, size = row + len(batch) + len(batch.bad), size + len(block.text)
                 done = min(size / (task.end - task.start), 1) if stream.seekable() else 0.0
                 yield replace(batch, done=done)
+            if parse and task.end >= task.input.file.size and (total := self.totals(block)):
+                doubt = f"{task.input.shown}:{total}: the last row looks like totals, and was kept."
+                nothing = parse(Block(b"", find_records(b""), line, row))
+                yield replace(nothing, doubts=[doubt], done=done)
 
 
 def _whole_records(

@@ -13,10 +13,10 @@ import numpy as np
 from recordbeam.checks import payloads
 from recordbeam.dataset.columns import UNSEEN, Block, Columns, columns_of
 from recordbeam.dataset.locate import Located
-from recordbeam.inspecting.wording import counted, printable, size_text, some
 from recordbeam.reading.sources import file_blocks
 from recordbeam.storage.files import Storage
 from recordbeam.wire import reference
+from recordbeam.wording import counted, printable, size_text, some
 
 SHOWN_VALUES = 16
 _TEXTS = ("uid", "metadata", "configuration")

@@ -79,6 +79,8 @@ class Batch:
 
 def main_name(tensors: Mapping[str, Any], name: str | None, keyword: str) -> str:
     """The given name, else "values", else that of the only tensor."""
+    if name is None and keyword == "label" and tensors.keys() <= {"qid", "weight"}:
+        return "values"  # LibSVM's extras are not labels themselves.
     if name is None and len(tensors) <= 1:
         return next(iter(tensors), "values")
     if (name or "values") not in tensors:

@@ -6,16 +6,12 @@ import re
 from collections.abc import Iterable, Sequence
 
 from recordbeam.errors import UsageError
+from recordbeam.wording import listed
 
 
 def folded(name: str) -> str:
     """A name without what people vary by accident: letter case and padding."""
     return name.strip().casefold()
-
-
-def listed(names: Sequence[str], most: int = 12) -> str:
-    shown = ", ".join(f'"{name}"' for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 class Selector:

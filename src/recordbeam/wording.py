@@ -25,3 +25,8 @@ def some(items: Sequence[str], most: int, total: int | None = None) -> str:
     """The first items, and how many of `total` are left out."""
     rest = (len(items) if total is None else total) - len(items[:most])
     return ", ".join([*map(printable, items[:most]), *([f"... {rest:,} more"] if rest else [])])
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    shown = ", ".join(f'"{name}"' for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
