@@ -18,6 +18,7 @@ from recordbeam.errors import (
 )
 
 if TYPE_CHECKING:
+    from recordbeam.building.pruning import prune
     from recordbeam.building.summary import BuildResult
     from recordbeam.checks.verify import verify
     from recordbeam.convert.schema import Schema
@@ -47,6 +48,7 @@ _HOMES = {
     "open": "reading.dataset",
     "Record": "wire.messages",
     "export": "exporting.export",
+    "prune": "building.pruning",
     "read": "reading.arrays",
     "verify": "checks.verify",
     "write": "writing",
@@ -72,6 +74,7 @@ __all__ = [
     "encode",
     "export",
     "open",
+    "prune",
     "read",
     "verify",
     "write",

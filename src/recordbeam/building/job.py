@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import recordbeam
 from recordbeam import errors
 from recordbeam.building import documents
+from recordbeam.building.output import run_prefix
 from recordbeam.building.plan import Plan
 from recordbeam.building.processing import Processor
 from recordbeam.errors import NoInputError, RecordbeamError, RunnerError, StorageError
@@ -92,7 +93,7 @@ class Job:
         assert plan.recipe.output is not None
         job = cls(
             plan.recipe.output,
-            uuid.uuid4().hex,
+            run_prefix(plan.base) + uuid.uuid4().hex[8:],
             tuple(plan.rounds),
             credentials.public(storage.options),
         )
@@ -128,6 +129,11 @@ class Job:
 
     def url(self, name: str) -> str:
         return f"{self.output}/{self.folder}/{name}.json"
+
+    def clear(self, storage: Storage, keep: Sequence[str] = ()) -> None:
+        """Deletes the files of this run."""
+        names = storage.tree(f"{self.output}/{self.folder}")
+        storage.delete(self.output, [f"{self.folder}/{n}" for n in names if n not in keep])
 
     def processor(self, stage: str) -> Processor:
         """For the plan that a round starts with. A process loads it once, and keeps only a few."""

@@ -1,22 +1,20 @@
-"""The output folder: what is in it, whether a build may write there, and tidying it."""
+"""The output folder: what is in it, and whether a build may write there."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from recordbeam.dataset import manifest as manifests
 from recordbeam.dataset import versions
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import DataError, StorageError, UsageError
-from recordbeam.recipe.selection import listed
 from recordbeam.storage.files import TEMPORARY, File, Storage, basename, shown
+from recordbeam.wording import listed
 
 _PLAIN = rf"{manifests.DATA_PATH.pattern}|manifest\.json"
-_VERSIONED = (
-    rf"versions/{versions.VERSION_ID}/({_PLAIN})|{versions.COMMIT_PATH.pattern}|latest\.json"
-)
+VERSION_FILE = re.compile(rf"versions/(?P<id>{versions.VERSION_ID})/({_PLAIN})", re.ASCII)
+_VERSIONED = rf"{VERSION_FILE.pattern}|{versions.COMMIT_PATH.pattern}|latest\.json"
 _WORK = r"_work/(runs|parts|scan|count|fit|write|arrange)/[0-9a-f]{16,32}(/[a-z]+\.json|\.jsonl)?"
 _HARMLESS = (".DS_Store", "Thumbs.db", ".gitkeep", ".gitignore")
 
@@ -32,6 +30,11 @@ class Output:
     url: str
     files: dict[str, File]
     dataset: Snapshot | None
+
+    @classmethod
+    def listed(cls, storage: Storage, url: str) -> Output:
+        """The files come first, so that none of a newer dataset can pass for a stray."""
+        return cls(url, storage.tree(url), versions.find(storage, url))
 
     @classmethod
     def look(cls, storage: Storage, url: str, versioned: bool) -> Output:
@@ -81,20 +84,17 @@ class Output:
             name for name in self.files if manifests.DATA_PATH.fullmatch(name) and name not in own
         ]
 
-    def spent_work(self, kept: Collection[str], run: str = "") -> list[str]:
-        """What is under _work/ and of no more use once a build has been published."""
-        return [
-            n
-            for n in self.files
-            if is_work(n) and n not in kept and not n.startswith(f"_work/runs/{run}/")
-        ]
-
 
 def identity(dataset: Snapshot | None) -> str:
     """Changes whenever another build publishes."""
     if dataset is None:
         return ""
     return dataset.commit.id if dataset.commit else manifests.checksum(dataset.manifest.dump())
+
+
+def run_prefix(base: str) -> str:
+    """Starts the name of each run on that base, so a listing shows which can still publish."""
+    return manifests.checksum(base.encode())[:8]
 
 
 def overtaken(url: str) -> StorageError:

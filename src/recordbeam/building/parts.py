@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ import xxhash
 from recordbeam.building.receipts import Slice
 from recordbeam.dataset import index
 from recordbeam.dataset.manifest import Entry, Shard, checksum
-from recordbeam.errors import StorageError
+from recordbeam.errors import DataError, NoInputError, StorageError
 from recordbeam.storage.files import Storage, is_local, shown
 from recordbeam.wire.rows import Blobs
 from recordbeam.wire.spans import Array, offsets_of
@@ -77,27 +79,41 @@ class RecordFile(PartFile):
 
 
 def read_exactly(storage: Storage, url: str, start: int, end: int) -> Array:
-    data = storage.read(url, start, end)
+    data = b""
+    with contextlib.suppress(NoInputError):  # That would blame the build's input.
+        data = storage.read(url, start, end)
     if len(data) != end - start:
-        raise StorageError(f"{shown(url)} is shorter than it was written. Run the command again.")
+        raise StorageError(f"{shown(url)} was removed or cut short. Run the command again.")
     return np.frombuffer(data, np.uint8)
 
 
-def read_slice(storage: Storage, output: str, own: Slice) -> Iterator[Blobs]:
-    """The records of a slice, in bounded blocks."""
-    url, stop = f"{output}/{own.part.path}", own.first + own.rows
-    step = _LOCAL_BYTES if is_local(url) else _REMOTE_BYTES
-    offsets, row = index.shard_offsets(storage, output, own.part), own.first
-    while row < stop:
-        end = min(max(int(np.searchsorted(offsets, offsets[row] + step)), row + 1), stop)
-        data = read_exactly(storage, url, int(offsets[row]), int(offsets[end]))
-        yield Blobs(data, offsets[row : end + 1] - offsets[row])
-        row = end
+def read_slices(storage: Storage, output: str, slices: Iterable[Slice]) -> Iterator[Blobs]:
+    """The records of the slices, in bounded blocks."""
+    step = _LOCAL_BYTES if is_local(output) else _REMOTE_BYTES
+    offsets_in = functools.lru_cache(4)(functools.partial(index.shard_offsets, storage, output))
+    for own in slices:
+        url, offsets = f"{output}/{own.part.path}", offsets_in(own.part)
+        row, stop = own.first, own.first + own.rows
+        while row < stop:
+            end = min(max(int(np.searchsorted(offsets, offsets[row] + step)), row + 1), stop)
+            data = read_exactly(storage, url, int(offsets[row]), int(offsets[end]))
+            yield Blobs(data, offsets[row : end + 1] - offsets[row])
+            row = end
 
 
 def is_intact(storage: Storage, output: str, entry: Entry) -> bool:
-    """Whether a local part still has its content, which a power cut may have taken."""
+    """Whether a file still has its content, which a power cut may have taken."""
     digest, url = xxhash.xxh3_64(), f"{output}/{entry.path}"
-    for start in range(0, entry.bytes, _LOCAL_BYTES):
-        digest.update(storage.read(url, start, start + _LOCAL_BYTES))
+    step = _LOCAL_BYTES if is_local(output) else _REMOTE_BYTES
+    for start in range(0, entry.bytes, step):
+        digest.update(read_exactly(storage, url, start, min(start + step, entry.bytes)).data)
     return digest.hexdigest() == entry.checksum
+
+
+def require_sound(storage: Storage, output: str, shard: Shard) -> None:
+    """Of a published shard whose records a build reuses. A part was written moments ago."""
+    if not shard.path.startswith(FOLDER) and not is_intact(storage, output, shard):
+        raise DataError(
+            f"{shown(output)}/{shard.path} is damaged: its checksum is not the manifest's. Delete "
+            "that file, and the same command builds everything from the input again."
+        )

@@ -14,12 +14,20 @@ from recordbeam.building.parts import store
 from recordbeam.building.plan import Plan
 from recordbeam.building.processing import require_unchanged
 from recordbeam.building.receipts import Tally
-from recordbeam.building.summary import BuildResult, Statistics, summarise, warnings_about
+from recordbeam.building.summary import (
+    BuildResult,
+    Statistics,
+    statistics_of,
+    summarise,
+    warnings_about,
+)
+from recordbeam.building.tidying import tidy
 from recordbeam.dataset import index, versions
 from recordbeam.dataset import manifest as manifests
 from recordbeam.dataset.manifest import Entry, Manifest, Shard
 from recordbeam.dataset.versions import Commit, Snapshot
 from recordbeam.errors import NoInputError, RecordbeamError, StorageError
+from recordbeam.formats.source import look_up
 from recordbeam.storage.files import Storage, shown
 from recordbeam.wire.codec import CONTENT_TYPE
 
@@ -29,25 +37,59 @@ def publish(storage: Storage, plan: Plan, files: Sequence[Shard], run: str) -> B
     url = plan.recipe.output or ""
     _require_same_inputs(storage, plan)
     with storage.lock(url):
-        output = Output.look(storage, url, plan.recipe.versioned)
-        dataset = output.dataset
-        if identity(dataset) == plan.base:
-            manifest, sources = _assemble(storage, plan, files)
-            publisher = _publish_version if plan.recipe.versioned else _publish_plain
-            dataset = publisher(storage, output, manifest, sources, run)
-            ours = not dataset.commit or dataset.commit.run == run
-            with contextlib.suppress(StorageError):  # The next build tidies what is left.
-                made = {source for source in sources.values() if source.startswith("_work/")}
-                storage.delete(url, sorted({*output.spent_work(plan.kept, run), *made}))
-        elif dataset and dataset.manifest.build_key == plan.build_key and output.whole:
-            # This very step, repeated; or a rival with the same result.
-            ours = bool(dataset.commit and dataset.commit.run == run)
-            output = replace(output, dataset=None) if ours else output
+        before = Output.look(storage, url, plan.recipe.versioned)
+        if identity(before.dataset) != plan.base:
+            return _concede(storage, plan, before, run)
+        manifest, sources = _assemble(storage, plan, files)
+        if not plan.recipe.versioned:
+            dataset = _publish_plain(storage, before, manifest, sources)
+        elif version := _publish_version(storage, before, manifest, sources, run):
+            dataset = version
         else:
-            raise overtaken(url)
-    changed = ours and (not output.whole or _content(output.dataset) != _content(dataset))
-    tasks = plan.tasks_run, len(plan.receipts) - plan.tasks_run
-    return summarise(storage, dataset, changed, *tasks)
+            return _concede(storage, plan, Output.listed(storage, url), run)
+        after = Output.listed(storage, url)
+        if not (dataset.commit or (identity(after.dataset) == identity(dataset) and after.whole)):
+            raise StorageError(
+                f"{shown(url)}: another build replaced files there at the same moment. Run the "
+                "command again, and pass --versioned where builds can overlap."
+            )
+        notes = tidy(storage, after, plan.kept, run)
+    changed = not before.whole or _content(before.dataset) != _content(dataset)
+    result = summarise(storage, dataset, changed, *_tasks(plan))
+    return replace(result, warnings=[*result.warnings, *notes])
+
+
+def concluded(storage: Storage, plan: Plan, run: str) -> BuildResult | None:
+    """None while the plan can still be published. Else the same result, or it raises."""
+    url = plan.recipe.output or ""
+    if identity(versions.find(storage, url)) == plan.base:
+        return None
+    with storage.lock(url):
+        return _concede(storage, plan, Output.listed(storage, url), run)
+
+
+def is_built(storage: Storage, plan: Plan, output: Output) -> bool:
+    """Whether the output already holds what the plan would make."""
+    if not (dataset := output.dataset) or dataset.manifest.build_key != plan.build_key:
+        return False
+    return output.whole and (not plan.recipe.refit or statistics_of(storage, dataset).refitted)
+
+
+def _concede(storage: Storage, plan: Plan, output: Output, run: str) -> BuildResult:
+    """Something was published since the plan: by a rival, or by an earlier try of this step."""
+    notes = tidy(storage, output, None, run) if output.whole else []
+    if not (output.dataset and is_built(storage, plan, output)):
+        raise overtaken(output.url)
+    commit = output.dataset.commit
+    if commit and commit.run == run:
+        result = summarise(storage, output.dataset, True, *_tasks(plan))
+    else:
+        result = summarise(storage, output.dataset)
+    return replace(result, warnings=[*result.warnings, *notes])
+
+
+def _tasks(plan: Plan) -> tuple[int, int]:
+    return plan.tasks_run, len(plan.receipts) - plan.tasks_run
 
 
 def _content(dataset: Snapshot | None) -> object:
@@ -58,8 +100,10 @@ def _content(dataset: Snapshot | None) -> object:
 def _require_same_inputs(storage: Storage, plan: Plan) -> None:
     paths = [*plan.recipe.inputs, *filter(None, [plan.recipe.labels])] if plan.inputs else []
     now = {file.url: file for path in paths for file in storage.expand(path).values()}
-    for input in filter(None, (*plan.inputs, plan.labels)):
-        require_unchanged(input, now.get(input.file.url))
+    files = [input.file for input in filter(None, (*plan.inputs, plan.labels))] + plan.named
+    now |= look_up(storage, (file.url for file in files if file.url not in now))
+    for file in files:
+        require_unchanged(file, now.get(file.url))
 
 
 def _assemble(
@@ -103,11 +147,14 @@ def _assemble(
         i.shown: {"size": i.file.size, "stamp": i.file.stamp}
         for i in filter(None, (*plan.inputs, plan.labels))
     }
+    inputs |= {shown(file.url): {"size": file.size, "stamp": file.stamp} for file in plan.named}
     meta = {
         "inputs": json.dumps(inputs, indent=0).encode(),
         "statistics": documents.dump(statistics),
     }
-    if plan.state:
+    if plan.inherited:
+        meta["state"] = plan.inherited.encode()
+    elif plan.state and plan.inherited is None:
         meta["state"] = documents.dump(plan.state)
     if plan.inputs and not plan.recipe.shuffle:
         meta["tasks"] = ledger.dump(plan.receipts)
@@ -156,85 +203,36 @@ def _place(
 
 
 def _publish_plain(
-    storage: Storage, output: Output, manifest: Manifest, sources: dict[str, str], run: str
+    storage: Storage, output: Output, manifest: Manifest, sources: dict[str, str]
 ) -> Snapshot:
     url, dataset = output.url, Snapshot(output.url, manifest)
+    ours = identity(dataset)
     try:
         _place(storage, output, "", manifest, sources)
         # An object store has no lock, so this narrows the race as far as it can be narrowed.
-        if identity(versions.find(storage, url)) not in (
-            identity(output.dataset),
-            identity(dataset),
-        ):
+        if identity(versions.find(storage, url)) not in (identity(output.dataset), ours):
             raise overtaken(url)
         storage.write(f"{url}/{manifests.NAME}", manifest.dump())
     except RecordbeamError:
-        if identity(now := versions.find(storage, url)) != identity(
-            dataset
-        ):  # Else only the reply was lost.
+        now = versions.find(storage, url)
+        # If the manifest has become ours, only the reply was lost.
+        if identity(now) != ours or identity(output.dataset) == ours:
             theirs = {entry.path for entry in now.manifest.entries()} if now else set()
             with contextlib.suppress(StorageError):
                 storage.delete(url, [path for path in sources if path not in theirs])
             raise
-    storage.delete(url, output.strays(dataset))
     return dataset
 
 
 def _publish_version(
     storage: Storage, output: Output, manifest: Manifest, sources: dict[str, str], run: str
-) -> Snapshot:
+) -> Snapshot | None:
+    """None if another build took the number first."""
     url, data, before = output.url, manifest.dump(), output.dataset and output.dataset.commit
     number = before.number + 1 if before else 1
-    prefix = f"versions/{number:08d}-{manifests.checksum(data)[:8]}/"
-    _place(storage, output, prefix, manifest, sources)
-    storage.write(f"{url}/{prefix}{manifests.NAME}", data)
-    commit = Commit(
-        number, prefix.split("/")[1], datetime.now(UTC).isoformat(timespec="seconds"), run
-    )
-    if not storage.create(f"{url}/{versions.commit_path(number)}", commit.dump()):
-        winner = versions.read_commit(storage, url, number)
-        if winner.id != commit.id:
-            storage.delete(url, [prefix + path for path in (manifests.NAME, *sources)])
-            raise overtaken(url)
-        commit = winner
-    write_hint(storage, url, commit)
-    return Snapshot(f"{url}/versions/{commit.id}", manifest, commit)
-
-
-def write_hint(storage: Storage, url: str, commit: Commit) -> None:
-    """latest.json is for shell scripts. Our readers list the commits instead."""
-    with contextlib.suppress(StorageError):
-        storage.write(f"{url}/latest.json", commit.dump())
-
-
-def repair(storage: Storage, output: Output) -> None:
-    """Finishes the tidying of a build that was killed just after it published."""
-    dataset, url = output.dataset, output.url
-    assert dataset is not None
-    leftovers = output.strays(dataset) + [n for n in output.files if n.startswith("_work/parts/")]
-    hint = dataset.commit and (
-        "latest.json" not in output.files
-        or storage.read(f"{url}/latest.json") != dataset.commit.dump()
-    )
-    if not (leftovers or hint):
-        return
-    with storage.lock(url):
-        if identity(versions.find(storage, url)) != identity(dataset):
-            return
-        if hint and dataset.commit:
-            write_hint(storage, url, dataset.commit)
-        # Newer files may be those of a build that is running now.
-        published = output.files[f"{output.prefix}{manifests.NAME}"].modified
-        running = any(
-            n.startswith("_work/runs/") and n.endswith("/plan.json") and f.modified > published
-            for n, f in output.files.items()
-        )
-        storage.delete(
-            url,
-            [
-                n
-                for n in leftovers
-                if not running
-                or (output.files[n].modified < published and not n.startswith("_work/"))
-            ],
-        )
+    id = f"{number:08d}-{manifests.checksum(data)[:8]}"
+    _place(storage, output, f"versions/{id}/", manifest, sources)
+    storage.write(f"{url}/versions/{id}/{manifests.NAME}", data)
+    commit = Commit(number, id, datetime.now(UTC).isoformat(timespec="seconds"), run)
+    won = storage.create(f"{url}/{versions.commit_path(number)}", commit.dump())
+    return Snapshot(f"{url}/versions/{id}", manifest, commit) if won else None

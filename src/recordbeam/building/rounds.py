@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 
 from recordbeam.building import documents, shuffling
 from recordbeam.building.packing import pack
-from recordbeam.building.parts import RecordFile, read_slice
+from recordbeam.building.parts import RecordFile, read_slices, require_sound
 from recordbeam.building.plan import REVISION, Plan, ShardPlan
 from recordbeam.building.planning import with_roles
 from recordbeam.building.processing import Processor, bad_rows_error
@@ -46,8 +46,7 @@ class Round:
         raise NotImplementedError
 
     def size(self, number: int) -> int:
-        task = self.plan.tasks[number]
-        return task.end - task.start
+        return self.plan.tasks[number].size
 
     def work(self, number: int, report: Report) -> Any:
         raise NotImplementedError
@@ -57,7 +56,7 @@ class Round:
         raise NotImplementedError
 
     def _task_keys(self, *more: Any, state: bool = True) -> dict[int, str]:
-        plan = self.plan
+        plan, labels = self.plan, self.plan.labels and self.plan.labels.file
         assert plan.layout is not None
         shape = [(c.name, c.kind, c.shape) for c in plan.layout.columns]
         common = documents.digest(
@@ -72,7 +71,7 @@ class Round:
             (plan.layout.format, shape, plan.layout.details)
             if state
             else (plan.layout.format, plan.layout.names if plan.layout.table else None),
-            (documents.dump(plan.state), plan.schema, plan.labels and documents.dump(plan.labels))
+            (documents.dump(plan.state), plan.schema, labels and (labels.size, labels.stamp))
             if state
             else None,
             plan.strata and sorted(plan.strata.totals.items()),
@@ -86,13 +85,19 @@ class Round:
         }
 
     def batches(self, number: int, report: Report) -> Iterator[Batch]:
-        for batch in self.processor.parse(number):
+        for batch in self.processor.parse(number, records=self.result is Receipt):
             report(batch.done)
             yield batch
 
 
-def _identity(task: Task) -> bytes:
-    return documents.dump(replace(task, input=replace(task.input, argument=0)))
+def _identity(task: Task) -> tuple[Any, ...]:
+    """Without what depends on the working folder, or on the other INPUTs' places."""
+    input, file = task.input, task.input.file
+    if task.files or task.text:  # A list's task holds its lines, so the rest of it may change.
+        files = [(own.url, own.size, own.stamp) for own in task.files]
+        return file.url, input.name, input.namesakes, task.line, task.row, task.text, files
+    where = file.url, file.size, file.stamp, input.name, input.namesakes
+    return *where, task.start, task.end, task.line, task.row
 
 
 class ScanRound(Round):
@@ -162,9 +167,7 @@ class WriteRound(Round):
     def keyed(self) -> dict[int, str]:
         options = self.recipe.given(*_SPLITTING, "shuffle", "shard_size", "algorithm")
         keys = self._task_keys(options)
-        if (
-            self.recipe.shuffle
-        ):  # The tasks of a lot share their spills, so they count only together.
+        if self.recipe.shuffle:  # The tasks of a lot share spills, so they count only together.
             for lot in lots(self, list(keys)):
                 together = documents.digest([keys[number] for number in lot])
                 keys |= {number: documents.digest(together, keys[number]) for number in lot}
@@ -254,7 +257,12 @@ class ArrangeRound(Round):
         if shuffle := self.plan.shuffles.get(shard.channel):
             blocks = shuffling.shuffled_records(storage, output, shuffle, shard)
         else:
-            blocks = (block for own in shard.slices for block in read_slice(storage, output, own))
+            # A new checksum must not hide an old shard's damage. Its first user checks it.
+            before = self.plan.shards[number - 1] if number else None
+            seen = {own.part for own in before.slices} if before and not as_it_is(before) else set()
+            for part in {own.part for own in shard.slices} - seen:
+                require_sound(storage, output, part)
+            blocks = read_slices(storage, output, shard.slices)
         file = RecordFile(storage, output)
         try:
             for block in blocks:

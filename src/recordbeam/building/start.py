@@ -8,8 +8,9 @@ from recordbeam.building.output import Output, identity
 from recordbeam.building.plan import Plan
 from recordbeam.building.planning import lay_out, survey, with_state
 from recordbeam.building.preview import preview
-from recordbeam.building.publishing import repair
-from recordbeam.building.summary import BuildResult, statistics_of, summarise
+from recordbeam.building.publishing import is_built
+from recordbeam.building.summary import BuildResult, summarise
+from recordbeam.building.tidying import repair
 from recordbeam.checks.rules import one_shard, rules_for
 from recordbeam.errors import UsageError
 from recordbeam.recipe.options import Recipe
@@ -27,14 +28,12 @@ def plan_build(storage: Storage, recipe: Recipe) -> Plan | BuildResult:
     plan = survey(storage, recipe)
     if plan.recipe.output:
         output = Output.look(storage, plan.recipe.output, recipe.versioned)
-        dataset, whole = output.dataset, output.whole
-        same = dataset and whole and dataset.manifest.build_key == plan.build_key
-        if dataset and same and not recipe.dry_run:
-            if not recipe.refit or statistics_of(storage, dataset).refitted:
-                repair(storage, output)
-                return summarise(storage, dataset)
+        dataset = output.dataset
+        if dataset and not recipe.dry_run and is_built(storage, plan, output):
+            result, notes = summarise(storage, dataset), repair(storage, output)
+            return replace(result, warnings=[*result.warnings, *notes])
         if dataset and recipe.versioned and not (recipe.refit or recipe.like):
             plan = with_state(storage, plan, dataset)
-        plan = replace(plan, base=identity(dataset), reusable=whole)
+        plan = replace(plan, base=identity(dataset), reusable=output.whole)
     plan = lay_out(storage, plan)
     return preview(storage, plan) if recipe.dry_run else plan

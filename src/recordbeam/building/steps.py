@@ -14,7 +14,7 @@ from recordbeam.building import documents, ledger, parts
 from recordbeam.building.job import Failure, Job, Memo, StoppedError
 from recordbeam.building.plan import Plan
 from recordbeam.building.processing import Processor
-from recordbeam.building.publishing import publish
+from recordbeam.building.publishing import concluded, publish
 from recordbeam.building.receipts import Receipt, lost_rows, whole_receipt
 from recordbeam.building.rounds import ROUNDS, Report, Round, as_it_is, lots
 from recordbeam.building.summary import BuildResult
@@ -195,6 +195,12 @@ def _fold(job: Job, name: str) -> Plan:
     return replace(plan, kept=[*plan.kept, *sorted(used)])
 
 
+def _publish(job: Job, round: Round) -> BuildResult:
+    made = dict(_all_results(job, "arrange", round, set()))
+    files = [as_it_is(shard) or made[n] for n, shard in enumerate(round.plan.shards)]
+    return publish(job.storage, round.plan, files, job.run)
+
+
 def finish(job: Job, reports: Iterable[Failure | None] = ()) -> BuildResult:
     """Publishes, and stores the outcome. Raises on failure, so that a detached job fails."""
     storage = job.storage
@@ -205,9 +211,7 @@ def finish(job: Job, reports: Iterable[Failure | None] = ()) -> BuildResult:
             job.monitor.check(0)
             job.monitor.round, job.monitor.total = "publish", 0
             round = ROUNDS["arrange"](job.processor("arrange"))
-            made = dict(_all_results(job, "arrange", round, set()))
-            files = [as_it_is(shard) or made[n] for n, shard in enumerate(round.plan.shards)]
-            outcome = Outcome(publish(storage, round.plan, files, job.run))
+            outcome = Outcome(concluded(storage, round.plan, job.run) or _publish(job, round))
         except RecordbeamError as error:
             outcome = Outcome(failure=Failure.of(error))
         job.monitor.outcome = outcome

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import recordbeam
-from recordbeam.cli import building, looking
+from recordbeam.cli import building, looking, pruning
 from recordbeam.errors import RecordbeamError, RecordbeamWarning
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ for _command in (building.build, building.encode, building.formats):
     app.command()(_command)
 for _command in (looking.inspect, looking.head, looking.verify, looking.export, looking.report):
     app.command()(_command)
+app.command()(pruning.prune)
 
 
 def _print_version(wanted: bool) -> None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from dataclasses import dataclass
 
 from recordbeam.dataset import versions
-from recordbeam.dataset.manifest import NAME, Shard
+from recordbeam.dataset.manifest import DATA_PATH, NAME, Shard
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import NoInputError, UsageError
 from recordbeam.storage.files import File, Storage, absolute, basename, parent, shown
@@ -55,6 +56,15 @@ def _may_hold_channel(storage: Storage, url: str) -> bool:
     return file is None or b'"format_version"' in storage.read(file.url, 0, min(file.size, 4096))
 
 
+def _unfinished(storage: Storage, url: str, files: list[File]) -> bool:
+    """Whether these are shards that a build has placed, with no manifest or commit to them yet."""
+    placed = re.search(rf"(.+?)/(versions/[^/]+/)?({DATA_PATH.pattern})$", files[-1].url)
+    if not placed or files[-1].url == url or glob.has_magic(url):
+        return False
+    root = placed[1]
+    return root in (url, parent(url)) and bool(storage.tree(f"{root}/_work/parts"))
+
+
 def locate(
     storage: Storage, path: PathLike, channel: str | None = None, version: int | str | None = None
 ) -> Located:
@@ -66,6 +76,11 @@ def locate(
         files = [f for f in found.values() if f.url == url or not f.url.endswith(SIDECARS)]
         if not files:
             raise NoInputError(f"{shown(url)}: no such file, or no files in it. Check the path.")
+        if _unfinished(storage, url, files):
+            raise NoInputError(
+                f"{shown(url)}: its first build has not published yet. Wait for that build, or "
+                "run it again."
+            )
         if channel is not None or version is not None:
             raise UsageError(f"{shown(url)} is not a dataset, so it has no channels or versions.")
         return Located(files)

@@ -34,9 +34,15 @@ def commit_path(number: int) -> str:
 
 
 def commit_numbers(storage: Storage, root: str) -> list[int]:
-    """The versions that a dataset has, oldest first. A plain one has none."""
-    matches = (COMMIT_PATH.fullmatch(f"commits/{name}") for name in storage.tree(f"{root}/commits"))
-    return [int(match[1]) for match in matches if match]
+    """The versions that a dataset has, oldest first. A plain one has none.
+
+    A pruned version leaves an empty commit, so that no slow build can take its number again.
+    The latest is never pruned.
+    """
+    files = storage.tree(f"{root}/commits").items()
+    sizes = {int(m[1]): f.size for n, f in files if (m := COMMIT_PATH.fullmatch(f"commits/{n}"))}
+    latest = max(sizes, default=0)
+    return [number for number, size in sizes.items() if size or number == latest]
 
 
 def read_commit(storage: Storage, root: str, number: int) -> Commit:

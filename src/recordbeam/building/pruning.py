@@ -1,0 +1,156 @@
+"""Removing a dataset's old versions, and the work of builds that never finished."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from recordbeam.building.output import Output, is_work
+from recordbeam.building.tidying import CACHE, version_folders, void_versions
+from recordbeam.dataset import versions
+from recordbeam.dataset.locate import PathLike
+from recordbeam.dataset.manifest import damaged
+from recordbeam.errors import UsageError
+from recordbeam.storage.files import Storage, absolute, is_local, parent, shown
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+@dataclass(frozen=True)
+class Item:
+    """Files that are removed or spared together. Versions may share their bytes on a disk."""
+
+    what: str
+    why: str
+    files: int
+    bytes: int
+    version: int | None = None
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """What `recordbeam prune --json` prints. After a dry run, `removed` is what would be."""
+
+    dry_run: bool
+    removed: list[Item] = field(default_factory=list)
+    spared: list[Item] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    remove: bool
+    what: str
+    why: str
+    names: list[str]
+    version: int | None = None
+
+
+def prune(
+    dataset: PathLike,
+    *,
+    keep: int | None = None,
+    grace: str | timedelta = "24h",
+    dry_run: bool = False,
+    storage_options: Any = None,
+) -> Pruned:
+    """Removes all but the newest `keep` versions, and abandoned work. Without `keep`, only that.
+
+    A version that was the latest within `grace` stays, since a training job may be reading it. So
+    does unfinished work, if any of it was written within `grace`.
+    """
+    if keep is not None and keep < 1:
+        raise UsageError(f"--keep {keep}: the latest version always stays, so give 1 or more.")
+    storage, url, seconds = Storage(storage_options), absolute(dataset), _seconds(grace)
+    if not any(is_work(f"_work/{name}") for name in storage.tree(f"{url}/_work")):
+        versions.require(storage, url)
+    result = Pruned(dry_run)
+    with storage.lock(url):
+        output = Output.listed(storage, url)
+        verdicts = [*_versions(storage, output, keep, seconds), *_work(output, seconds)]
+        for verdict in verdicts:
+            names, why = verdict.names, verdict.why
+            commit = [versions.commit_path(verdict.version)] if verdict.version else []
+            if linked := verdict.remove and not _inside(url, [*commit, *names]):
+                why = "a link leads to it, outside the dataset"
+            size = sum(output.files[name].size for name in names)
+            item = Item(verdict.what, why, len(names), size, verdict.version)
+            (result.removed if verdict.remove and not linked else result.spared).append(item)
+            if verdict.remove and not linked and not dry_run:
+                if commit:  # First, so that no reader starts on half a version.
+                    storage.write(f"{url}/{commit[0]}", b"")
+                storage.delete(url, names)
+    return result
+
+
+def _seconds(grace: str | timedelta) -> float:
+    if isinstance(grace, timedelta) and grace >= timedelta(0):
+        return grace.total_seconds()
+    if not (match := re.fullmatch(r"0|(\d{1,9}(?:\.\d+)?) ?([smhd])", str(grace).strip().lower())):
+        raise UsageError(f'--grace "{grace}" is not a time. Give 0, or one like 90m, 24h or 7d.')
+    return float(match[1]) * _SECONDS[match[2]] if match[1] else 0
+
+
+def _ago(seconds: float) -> str:
+    unit = next((unit for unit in "dhm" if seconds >= 2 * _SECONDS[unit]), "s")
+    return f"{seconds // _SECONDS[unit]:.0f}{unit} ago"
+
+
+def _inside(url: str, names: list[str]) -> bool:
+    """Whether no symbolic link to a folder is on the way to these files."""
+    root = os.path.realpath(url)
+    return not is_local(url) or all(
+        os.path.realpath(f"{root}/{folder}") == os.path.normpath(f"{root}/{folder}")
+        for folder in set(map(parent, names))
+    )
+
+
+def _age(url: str, commit: versions.Commit) -> float:
+    try:
+        return max(time.time() - datetime.fromisoformat(commit.time).timestamp(), 0)
+    except ValueError:
+        where = shown(f"{url}/{versions.commit_path(commit.number)}")
+        raise damaged(where, "its time is not a time") from None
+
+
+def _versions(
+    storage: Storage, output: Output, keep: int | None, grace: float
+) -> Iterator[_Verdict]:
+    url, folders = output.url, version_folders(output)
+    numbers = versions.commit_numbers(storage, url)
+    numbers = numbers[: max(len(numbers) - keep + 1, 0)] if keep else []  # And the oldest kept.
+    commits = storage.each(url, lambda number: versions.read_commit(storage, url, number), numbers)
+    for commit, successor in itertools.pairwise(commits):
+        age = _age(url, successor)
+        why = f"replaced {_ago(age)}" + ", so a training job may still read it" * (age < grace)
+        names = folders.get(commit.id, [])
+        yield _Verdict(age >= grace, f"version {commit.number}", why, names, commit.number)
+    if void := void_versions(storage, output):
+        yield _Verdict(True, "leftover versions", "no commit names them", void)
+
+
+def _work(output: Output, grace: float) -> Iterator[_Verdict]:
+    """A running build may use any of it, however old, so its newest file speaks for all."""
+    work = [name for name in output.files if is_work(name)]
+    latest = output.dataset and output.dataset.commit
+    folders = version_folders(output).items()
+    pending = [n for id, own in folders if not latest or int(id[:8]) > latest.number for n in own]
+    placed = [*pending, *output.strays(output.dataset)]
+    names = [name for name in work if not (output.dataset and CACHE.fullmatch(name))]
+    if not (names or placed):
+        return
+    age = max(time.time() - max(output.files[name].modified for name in (*work, *placed)), 0)
+    why = f"last written {_ago(age)}" + ", so a build may be running, or resume" * (age < grace)
+    if placed and not (is_local(output.url) and output.dataset):
+        # Only a lock shows that no build is about to commit these. And with no dataset, they may
+        # be one that has lost its manifest or commits.
+        remedy = "the next build completes or removes them"
+        yield _Verdict(False, "half-published files", remedy, placed)
+        placed = []
+    if names or placed:
+        yield _Verdict(age >= grace, "unfinished work", why, [*placed, *names])
