@@ -16,7 +16,7 @@ setup(
         Extension(
             "recordbeam.native._loops",
             sorted(glob("src/recordbeam/native/*.c")),
-            depends=["src/recordbeam/native/loops.h"],
+            depends=sorted(glob("src/recordbeam/native/*.h")),
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             extra_compile_args=[] if os.name == "nt" else ["-O3"],  # To vectorise the loops.
             py_limited_api=True,

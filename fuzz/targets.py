@@ -6,6 +6,7 @@ from unittest import mock
 
 import numpy as np
 
+from fuzz import text
 from recordbeam import DataError, native
 from recordbeam.wire import codec, frames, reference
 from recordbeam.wire.frames import Place
@@ -82,4 +83,11 @@ def record_seeds() -> Iterator[bytes]:
 TARGETS = {
     "frames": (agreeing(read_frames), frame_seeds),
     "records": (agreeing(read_records), record_seeds),
+    "csv_scan": (agreeing(text.scan_csv), text.csv_seeds),
+    "libsvm_lines": (agreeing(text.parse_libsvm), text.libsvm_seeds),
+    "hashes": (text.check_hashes, text.csv_seeds),
+    "manifest": (text.check_manifest, text.manifest_seeds),
+    "csv_file": (text.whole_input(".csv", label=-1), text.csv_seeds),
+    "libsvm_file": (text.whole_input(".libsvm"), text.libsvm_seeds),
+    "json_file": (text.whole_input(".jsonl", label="y"), text.json_seeds),
 }

@@ -264,3 +264,33 @@ def test_infinity_is_kept_with_a_warning(tmp_path):
     with pytest.warns(rb.RecordbeamWarning, match='infinite: 2 in "a"'):
         x, _ = load(saved(tmp_path / "a.csv", "a,y\n-inf,0\n1e999,1\n"), label="y")
     assert x.tolist() == [[-np.inf], [np.inf]]
+
+
+CELLS = st.one_of(
+    st.floats(allow_nan=False, width=32).map(repr),
+    st.integers(-(10**20), 10**20).map(str),
+    st.text('0123456789+-.eE ,"', max_size=4),
+)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.tuples(CELLS, CELLS, CELLS).map(",".join), max_size=4),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_the_c_loop_reads_plain_numbers_as_pyarrow_does(tmp_path_factory, rows, ending):
+    path = saved(
+        tmp_path_factory.mktemp("csv") / "a.csv",
+        ending.join(["a,skipped,b", *["1.5,x,2"] * 5, *rows]),
+    )
+
+    def read():
+        try:
+            return repr(load(path, no_label=True, features="b,a", dtype="float64")[0].tolist())
+        except rb.RecordbeamError as error:
+            return str(error)
+
+    fast = read()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(native, "loops", lambda: None)
+        assert fast == read()

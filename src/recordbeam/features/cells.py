@@ -114,6 +114,11 @@ def _as_numbers(
 
 def numbers(batch: Batch, names: Sequence[str], audit: Audit) -> Array:
     """Columns as one [rows, columns] array, with NaN where a cell is missing."""
+    if (matrix := batch.matrix) and any(name in matrix.positions for name in names):
+        at = [matrix.positions.get(name, -1) for name in names]
+        if at == list(range(at[0], at[0] + len(at))) and at[0] >= 0:
+            return matrix.values[:, at[0] : at[-1] + 1]
+        return np.hstack([numbers(batch, [name], audit) for name in names])
     table = batch.table.select(names)
     kinds = set(table.schema.types)
     if (
@@ -193,6 +198,12 @@ def _spark_vectors(cells: pa.Array, batch: Batch, block: Block, audit: Audit) ->
         return Stack(values.reshape(len(cells), width))
     uneven = np.diff(index_offsets) != np.where(dense, 0, counts)
     audit.reject_cells(uneven, name, None, "has not as many indices as values")
+    if block.sparse and audit.good.all() and not dense.any() and not indices.null_count:
+        keys = np.asarray(indices)
+        rising = np.append(True, keys[1:] > keys[:-1])
+        rising[offsets[offsets < len(keys)]] = True
+        if rising.all() and keys.min(initial=0) >= 0 and keys.max(initial=0) < width:
+            return Stack(values, offsets, keys.astype(key_dtype(width), copy=False), (width,))
     rows = np.repeat(np.arange(len(cells)), counts)
     keys = np.arange(len(values)) - offsets[rows]
     listed = (~dense & ~uneven)[rows]

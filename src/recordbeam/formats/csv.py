@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,15 +13,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from recordbeam import native
 from recordbeam.errors import DataError
 from recordbeam.formats.csv_sniffing import Sniffed, Sniffer
 from recordbeam.formats.lines import BLANK, STRAY_QUOTE
-from recordbeam.formats.reader import BadRow, Batch, Column, Input, Layout, Wanted
+from recordbeam.formats.reader import BadRow, Batch, Column, Input, Layout, Matrix, Wanted
 from recordbeam.formats.spelling import cell_kind, column_kind
 from recordbeam.formats.text import Block, Dialect, TextReader, Top
 from recordbeam.wire.spans import Array, gather
 from recordbeam.wording import counted
 
+_MARKS = set(",;|\t \"'")  # None of them can be part of a number.
+_NO_COLUMNS = pa.table({})
 _TOTALS = re.compile(rb'[\s",;|]*(grand |sub)?(totals?|sum):?[ "]*[\t,;|]', re.IGNORECASE)
 _NULLS = ["", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL"]  # The rest take the slower way.
 
@@ -102,17 +106,46 @@ class CsvReader(TextReader):
             for n, (name, kind) in zip(own, wanted.items(), strict=True)
             if kind == "number" and name not in booleans
         ]
-        parser = _Parser(
-            input, replace(dialect, names=names), own, numbers, spare, self.recipe.quote is not None
-        )
+        dialect = replace(dialect, names=names)
+        quote_given = self.recipe.quote is not None
+        general = functools.cache(lambda: _Parser(input, dialect, own, numbers, spare, quote_given))
+        slot_of = {name: slot for slot, name in enumerate(own)}
+        slots = np.array([slot_of.get(name, -1) for name in names], np.int64)
+        positions = {name: slot for slot, name in enumerate(wanted)}
+        # A schema and sequences work on Arrow's columns.
+        plain = len(numbers) == len(own) and not (spare or self.recipe.given("schema", "sequences"))
 
         def parse(block: Block) -> Batch:
-            batch = parser.parse(block)
+            if plain and (values := _plain_numbers(block, dialect, slots, len(own))) is not None:
+                rows, lines = block.row + np.arange(len(values)), block.line + block.records.lines
+                return Batch(_NO_COLUMNS, rows, lines, matrix=Matrix(positions, values))
+            batch = general().parse(block)
             table = batch.table.rename_columns(list(wanted)) if own != list(wanted) else batch.table
             grouped = self.recipe.decimal is not None
             return replace(batch, table=table, decimal=dialect.decimal, grouped=grouped)
 
         return parse
+
+
+def _plain_numbers(block: Block, dialect: Dialect, slots: Array, width: int) -> Array | None:
+    """The block's numbers, if it has nothing but whole rows of them in their usual spelling.
+
+    The C loop reads these three times as fast as pyarrow, and straight into rows.
+    """
+    loops, records = native.loops(), block.records
+    odd_marks = dialect.decimal != "." or not set(dialect.delimiter + dialect.quote) <= _MARKS
+    if (
+        not loops
+        or odd_marks
+        or records.flags.any()
+        or len(records.starts) * len(slots) > len(block.text) + 1
+    ):
+        return None
+    text = block.text if block.text.endswith((b"\n", b"\r")) else block.text + b"\n"
+    values, quote = np.empty((len(records.starts), width)), ord(dialect.quote or "\n")
+    return (
+        values if loops.parse_numbers(text, ord(dialect.delimiter), quote, slots, values) else None
+    )
 
 
 class _Parser:

@@ -16,12 +16,13 @@ from recordbeam.formats.registry import COMPRESSED
 from recordbeam.recipe.options import Recipe
 from recordbeam.recipe.selection import Selector, folded
 from recordbeam.storage.files import File, Storage
-from recordbeam.wire.rows import Stack
+from recordbeam.wire.rows import Blobs, Rows, Stack
 from recordbeam.wire.spans import Array
 from recordbeam.wording import listed
 
 BATCH_BYTES = 4 * 2**20
 Wanted = Mapping[str, str]  # The columns to read, each as "number", "text" or "vector".
+RECORDS = "\0records"  # Wanted by rounds that write. Others may be spared the making of images.
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,8 @@ class Input:
     shown: str  # Its path in messages.
     argument: int = 0  # Which INPUT named it.
     namesakes: int = 0  # Earlier inputs with the same `name`.
+    dataset: str = ""  # The root of the dataset whose shard it is,
+    checksum: str = ""  # and what the manifest lists for it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +43,8 @@ class Task:
     """The rows of an input that start between two byte offsets.
 
     After a scan, `start` is exactly where a row starts, and `line` (from 1) and `row` (from 0)
-    say which one.
+    say which one. A task of images has no range, but one of `files` for each row, and in `text`
+    the lines of a list that name them.
     """
 
     input: Input
@@ -48,6 +52,12 @@ class Task:
     end: int
     line: int | None = None
     row: int = 0
+    files: tuple[File, ...] = ()
+    text: str = ""
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start + sum(max(file.size, 1) for file in self.files)
 
     @property
     def whole(self) -> bool:
@@ -85,6 +95,7 @@ class Layout:
     columns: list[Column]
     table: bool = True  # A table's label must be named.
     details: dict[str, Any] = field(default_factory=dict)
+    packed: str = ""  # The content type, if batches bring their records instead of features.
 
     @property
     def names(self) -> list[str]:
@@ -100,8 +111,11 @@ class BadRow:
     column: str | None
     value: str | None
     reason: str
+    whole: bool = False  # Whether the row is all of its file.
 
     def message(self, shown: str) -> str:
+        if self.whole:
+            return f"{shown}: " + f'"{self.value}" ' * (self.value is not None) + self.reason
         place = f"{shown}:{self.line}" if self.line else f"{shown}: row {self.row + 1}"
         column = "" if self.column is None else f'column "{self.column}": '
         value = "" if self.value is None else f'"{self.value}" '
@@ -109,8 +123,35 @@ class BadRow:
 
 
 @dataclass(frozen=True)
+class Packed:
+    """For each row of a batch: an encoded image and its id, or a framed record and its tensors."""
+
+    blobs: Blobs
+    ids: Array | None = None
+    tensors: Rows | None = None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The inputs that hold rows, and what is known of them before any is read."""
+
+    inputs: list[Input]
+    warnings: list[str] = field(default_factory=list)
+    classes: list[str] | None = None
+    state: str = ""  # As a dataset stores it: the one that existing records were made with.
+
+
+@dataclass(frozen=True, slots=True)
+class Matrix:
+    """Columns of numbers that are side by side already."""
+
+    positions: Mapping[str, int]
+    values: Array
+
+
+@dataclass(frozen=True)
 class Batch:
-    """Rows in columns: scalars and lists in `table`, and ready vectors in `stacks`.
+    """Rows in columns: scalars and lists in `table` or `matrix`, and ready vectors in `stacks`.
 
     A number may still be text. `rows` and `lines` give each row's place in its file. `bad` are
     rows that are not in the columns, and `skipped` counts lines that hold no row, by kind.
@@ -126,6 +167,8 @@ class Batch:
     done: float = 0.0  # The share of its task that has been read.
     decimal: str = "."
     grouped: bool = False  # Whether "1,234" is known to hold a thousands separator.
+    matrix: Matrix | None = None
+    packed: Packed | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -133,7 +176,9 @@ class Batch:
     @property
     def nbytes(self) -> int:
         vectors = sum(stack.nbytes for stack in self.stacks.values())
-        return int(self.table.get_total_buffer_size()) + vectors
+        vectors += self.matrix.values.nbytes if self.matrix else 0
+        packed = self.packed.blobs.nbytes if self.packed else 0
+        return int(self.table.get_total_buffer_size()) + vectors + packed
 
     def with_columns(self, columns: Mapping[str, Any]) -> Batch:
         tables = dict(zip(self.table.column_names, self.table.columns, strict=True))
@@ -185,6 +230,13 @@ class Reader(abc.ABC):
     @abc.abstractmethod
     def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
         """The task's rows in bounded batches, the same ones each time."""
+
+    def select(self, inputs: Sequence[Input]) -> Selection:
+        return Selection(list(inputs))
+
+    def place(self, task: Task, bad: Sequence[BadRow]) -> list[tuple[str, BadRow]]:
+        """Each bad row with the path of its file, in order."""
+        return [(task.input.shown, row) for row in bad]
 
     def splits(self, input: Input) -> bool:
         """Whether parts of the file can be read on their own."""

@@ -1,6 +1,8 @@
-/* Where the records of delimited text start. The rules are pyarrow's: a quote opens only at the
+/* Delimited text: where its records start, and lines of plain numbers.
+ * The rules are pyarrow's: a quote opens only at the
  * start of a field, two quotes inside stand for one, and a line ends at LF, CRLF or CR. */
 #include "loops.h"
+#include "numbers.h"
 
 enum { BLANK = 1, STRAY_QUOTE = 2, CONTINUED = 4 };
 
@@ -52,4 +54,43 @@ PyObject *scan_csv(PyObject *self, PyObject *args) {
     PyBuffer_Release(&text);
     return Py_BuildValue("NNNLN", vec_finish(&starts), vec_finish(&lines), vec_finish(&flags),
                          (long long)line, PyBool_FromLong(quoted));
+}
+
+/* parse_numbers(text, delimiter, quote, slots, out) -> whether it could fill `out`.
+ * For lines of plain numbers only; pyarrow takes all else. The int64 `slots` give each field's
+ * column in the float64 rows of `out`, or -1 to pass over it. An empty field is NaN. */
+PyObject *parse_numbers(PyObject *self, PyObject *args) {
+    const char *bytes; /* Immutable, so the final line break stays. */
+    Py_ssize_t size;
+    int delimiter, quote;
+    Py_buffer slots, out;
+    if (!PyArg_ParseTuple(args, "y#iiy*w*", &bytes, &size, &delimiter, &quote, &slots, &out))
+        return NULL;
+    Text p = (Text)bytes, end = p + size;
+    uint8_t *row = out.buf, *full = row + out.len;
+    int64_t fields = slots.len / 8, width = 0;
+    for (int64_t i = 0; i < fields; i++) width += item(&slots, i) >= 0;
+    int ok = width && size && is_break(end[-1]) && !is_break((uint8_t)delimiter);
+    Py_BEGIN_ALLOW_THREADS
+    for (; ok && p < end; row += 8 * width) {
+        ok = full - row >= 8 * width;
+        for (int64_t i = 0; ok && i < fields; i++, p++) {
+            int64_t slot = item(&slots, i);
+            if (slot < 0) {
+                while (*p != delimiter && *p != quote && !is_break(*p)) p++;
+            } else {
+                double value = NAN;
+                if (*p != delimiter && !is_break(*p)) p = number(p, &value);
+                if (!(ok = p && slot < width)) break;
+                memcpy(row + 8 * slot, &value, 8);
+            }
+            ok = i + 1 < fields ? *p == delimiter : is_break(*p);
+        }
+        if (ok && p < end && p[-1] == '\r' && *p == '\n') p++;
+    }
+    Py_END_ALLOW_THREADS
+    ok = ok && row == full;
+    PyBuffer_Release(&slots);
+    PyBuffer_Release(&out);
+    return PyBool_FromLong(ok);
 }

@@ -48,5 +48,6 @@ PyObject *encode_records(PyObject *, PyObject *);
 PyObject *locate_tensors(PyObject *, PyObject *);
 PyObject *unpack_varints(PyObject *, PyObject *);
 PyObject *scan_csv(PyObject *, PyObject *);
+PyObject *parse_numbers(PyObject *, PyObject *);
 PyObject *parse_libsvm(PyObject *, PyObject *);
 PyObject *hash_text(PyObject *, PyObject *);

@@ -28,6 +28,7 @@ static PyMethodDef methods[] = {
     {"locate_tensors", locate_tensors, METH_VARARGS, NULL},
     {"unpack_varints", unpack_varints, METH_VARARGS, NULL},
     {"scan_csv", scan_csv, METH_VARARGS, NULL},
+    {"parse_numbers", parse_numbers, METH_VARARGS, NULL},
     {"parse_libsvm", parse_libsvm, METH_VARARGS, NULL},
     {"hash_text", hash_text, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},

@@ -1,0 +1,99 @@
+"""Targets for the text formats and the manifest."""
+
+import contextlib
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from recordbeam import DataError, RecordbeamError
+from recordbeam.building.direct import open_inputs
+from recordbeam.dataset.manifest import DATA_PATH, Entry, Manifest, Shard, Tensor
+from recordbeam.features.hashing import hash_cells
+from recordbeam.formats.libsvm_lines import parse_lines
+from recordbeam.formats.lines import find_records
+from recordbeam.wire import codec
+
+
+def scan_csv(data: bytes) -> Iterator[object]:
+    for delimiter, quote, quoted in ((",", '"', False), (",", '"', True), (" ", "", False)):
+        found = find_records(data, delimiter, quote, quoted)
+        yield np.stack([found.starts, found.lines, found.flags]).tolist()
+        yield found.line_count, found.quoted
+
+
+def parse_libsvm(data: bytes) -> Iterator[object]:
+    for weights in (True, False):
+        found = parse_lines(data, weights=weights)
+        yield found.faults, found.line_count, found.pairs.keys.tolist()
+        yield [repr(a.tolist()) for a in (found.lines, found.flags, found.qids, found.weights)]
+        yield [repr((s.values.tolist(), s.offsets.tolist())) for s in (found.labels, found.pairs)]
+
+
+def check_hashes(data: bytes) -> None:
+    prefix, *cells = data.split(b"\n")
+    found = hash_cells(pa.array(cells, pa.binary()), prefix).tolist()
+    assert found == [xxhash.xxh3_64_intdigest(prefix + cell) for cell in cells]
+
+
+def whole_input(suffix: str, **options: object) -> Callable[[bytes], None]:
+    """A file gives records or a clear error, and the same records however it is cut."""
+
+    def records(path: Path, task_size: int | None) -> bytes | None:
+        try:
+            inputs = open_inputs(path, max_bad_rows="100%", task_size=task_size, **options)
+            batches = (rows for task in range(len(inputs)) for rows in inputs.rows(task))
+            return b"".join(codec.encode(rows).data.tobytes() for rows in batches)
+        except RecordbeamError:
+            return None
+
+    def check(data: bytes) -> None:
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+            (path := Path(folder, f"input{suffix}")).write_bytes(data)
+            whole, cut = records(path, None), records(path, len(data) // 3 + 1)
+        assert whole == cut, f"whole it gives {whole}, and cut {cut}"
+
+    return check
+
+
+def check_manifest(data: bytes) -> None:
+    with contextlib.suppress(DataError):
+        manifest = Manifest.parse(data, "manifest.json")
+        assert all(DATA_PATH.fullmatch(e.path) and ".." not in e.path for e in manifest.entries())
+        assert Manifest.parse(manifest.dump(), "again").dump() == manifest.dump()
+
+
+def csv_seeds() -> Iterator[bytes]:
+    yield b'a,b,y\r\n1,"2",0\n\n3,NA,1\n,,\n"4\n",5e1,"x""y"\r6,true,0'
+    yield b"\xef\xbb\xbfTitle\na;b;y\n1,5; 1.234,5 ;0\n2;;1;\n"
+
+
+def libsvm_seeds() -> Iterator[bytes]:
+    yield b"1:0.5 qid:3 3:1e-30 1:-0.12345678901234567 # c\r\n2,0 0:1\n\n 4:inf\n1 2:1 2:1"
+
+
+def json_seeds() -> Iterator[bytes]:
+    yield b'{"a":1,"v":[1,2.5],"y":0}\n\n{"y":true,"v":[null,3],"a":"2"}\n{"a":{},"y":1}\n'
+
+
+def manifest_seeds() -> Iterator[bytes]:
+    index = Entry("index/train/part-00001-0123abcd.sizes", 8, "0")
+    shards = [
+        Shard("train/part-00000-0123abcd.pbr", 64, "0", 2, 32),
+        Shard("train/part-00001-0123abcd.pbr", 64, "0", 2, None, index),
+    ]
+    yield Manifest(
+        content_type=codec.CONTENT_TYPE,
+        feature_dim=2,
+        features={"values": Tensor("float32", "dense", (2,))},
+        labels={},
+        uid=False,
+        classes=["a"],
+        rows_read=4,
+        rows_rejected=0,
+        channels={"train": shards},
+    ).dump()
