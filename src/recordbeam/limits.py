@@ -8,6 +8,7 @@ TENSOR_RANK = 32
 CATEGORIES = 20_000_000
 CLASSES = 1_000_000  # The most that linear learner takes.
 PIXELS = 100_000_000
+IMAGE_BYTES = 500_000_000  # An image file. With its labels, it must fit a record.
 NESTING = 32
 MANIFEST_BYTES = 512 * 2**20
 SCHEMA_BYTES = 16 * 2**20

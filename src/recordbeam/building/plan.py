@@ -10,6 +10,7 @@ from recordbeam.building.splitting import Strata
 from recordbeam.features.state import State
 from recordbeam.formats.reader import Input, Layout, Task
 from recordbeam.recipe.options import Recipe
+from recordbeam.storage.files import File
 from recordbeam.wire.codec import CONTENT_TYPE
 
 # Part of every key. Raise it whenever the same input and options would give other bytes, or a
@@ -47,6 +48,8 @@ class Plan:
     rounds: list[str] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)
     labels: Input | None = None
+    named: list[File] = field(default_factory=list)  # The images that the inputs list.
+    inherited: str | None = None  # For existing records: the state to store instead, if any.
     schema: dict[str, Any] | None = None
     layout: Layout | None = None
     frozen: State | None = None  # From --like or the last version, until it has been applied.

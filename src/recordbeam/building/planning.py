@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from recordbeam import limits
-from recordbeam.building import documents
+from recordbeam.building import documents, packed
 from recordbeam.building.packing import too_much_to_shuffle
 from recordbeam.building.plan import REVISION, Plan
 from recordbeam.building.processing import Processor
@@ -17,14 +17,16 @@ from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import UsageError
 from recordbeam.features.roles import apply_state, assign_roles
 from recordbeam.features.state import State
-from recordbeam.formats.reader import Input, Layout
-from recordbeam.formats.registry import input_format
+from recordbeam.formats.image_lists import ListReader
+from recordbeam.formats.reader import Input, Layout, Task
+from recordbeam.formats.registry import by_extension, input_format
 from recordbeam.formats.source import Source, list_inputs, no_rows
 from recordbeam.recipe.loading import make_recipe
 from recordbeam.recipe.options import DATASET_OPTIONS, STATE_OPTIONS, Recipe, flag, group
-from recordbeam.recipe.selection import Selector, listed
+from recordbeam.recipe.selection import Selector
 from recordbeam.storage.credentials import redact
 from recordbeam.storage.files import Storage, absolute, shown
+from recordbeam.wording import listed
 
 
 def survey(storage: Storage, recipe: Recipe) -> Plan:
@@ -55,6 +57,10 @@ def survey(storage: Storage, recipe: Recipe) -> Plan:
     ]
     if not inputs:
         raise no_rows(shown(recipe.inputs[0]))
+    tasks: list[Task] = []
+    if lists := _lists_among(recipe, inputs):
+        inputs, tasks = lists, ListReader(storage, recipe, "lst").list_tasks(lists)
+    named = {file.url: file for task in tasks for file in task.files if file.size >= 0}
     schema = None
     if recipe.schema:
         from recordbeam.convert.schema import Schema
@@ -66,21 +72,53 @@ def survey(storage: Storage, recipe: Recipe) -> Plan:
         inputs=inputs,
         labels=labels[0] if labels else None,
         schema=schema,
+        tasks=tasks,
+        named=list(named.values()),
     )
     if recipe.like:
         like = find_dataset(storage, recipe.like)[0] or versions.require(storage, recipe.like)
         plan = with_state(storage, plan, like)
-    files = [(i.file.url, i.file.size, i.file.stamp) for i in (*inputs, *labels)]
+    files = [
+        (file.url, file.size, file.stamp)
+        for file in (*(input.file for input in (*inputs, *labels)), *plan.named)
+    ]
     state = plan.frozen and documents.dump(plan.frozen)
     return replace(plan, build_key=documents.digest(REVISION, recorded, files, schema, state))
+
+
+def _lists_among(recipe: Recipe, inputs: list[Input]) -> list[Input]:
+    """The .lst files that INPUTs name, each by itself or with none but others of its kind."""
+    if (format := (recipe.format or "").lower()) not in ("", "lst"):
+        return []
+    paths = {path: number for number, path in enumerate(recipe.inputs)}
+
+    def is_list(input: Input) -> bool:
+        found = by_extension(input.name)
+        return bool(found and found.name == "lst") or bool(format and input.file.url in paths)
+
+    if not (lists := [input for input in inputs if ".lst" in input.name.lower() or format]):
+        return []
+    mixed = {input.argument for input in inputs if not is_list(input)}
+    return [
+        replace(input, argument=paths.get(input.file.url, input.argument))
+        for input in filter(is_list, lists)
+        if format or input.file.url in paths or input.argument not in mixed
+    ]
 
 
 def with_state(storage: Storage, plan: Plan, dataset: Snapshot) -> Plan:
     """The plan, frozen to a dataset's state and the options that it stands for."""
     recipe, where = plan.recipe, shown(dataset.root)
+    files = [input.file for input in plan.inputs if input.file.size] or [plan.inputs[0].file]
+    format = input_format(storage, files, recipe.format)
+    if format.name == "recordio":  # Nothing is encoded, so there is nothing to hold fixed.
+        return plan
     if not (entry := dataset.manifest.meta.get("state")):
         raise UsageError(f"{where} was not built from columns, so it has no encoding to apply.")
     state = documents.parse(State, read_entry(storage, dataset.root, entry), where)
+    if (format.name in ("images", "lst")) == bool(state.columns.features):
+        kinds = "tables or arrays" if state.columns.features else "images"
+        raise UsageError(f"{where} was built from {kinds}, so it does not fit {format.name} input.")
     given = recipe.given(*STATE_OPTIONS)
     if recipe.like:
         own = {name: given.pop(name) for name in ("no_label", "drop") if name in given}
@@ -94,7 +132,7 @@ def with_state(storage: Storage, plan: Plan, dataset: Snapshot) -> Plan:
         was = state.options.get(differing[0], "not given")
         raise UsageError(f"{flag(differing[0])} differs from that of {where} ({was}). {remedy}.")
     # Options about the file's spelling carry over only to files that can take them.
-    takes = input_format(storage, [_first(plan.inputs).file], recipe.format).options
+    takes = format.options
     stored = make_recipe(
         {k: v for k, v in dataset.manifest.recipe.items() if k in ("decimal", "quote", "encoding")}
     )
@@ -121,8 +159,22 @@ def lay_out(storage: Storage, plan: Plan) -> Plan:
     if plan.schema and not known:
         known = [[column["name"] for column in plan.schema["columns"]]]
     source = Source.describe(storage, recipe, plan.inputs, plan.labels, known)
-    tasks = list(source.reader.tasks(plan.inputs))
-    plan = with_roles(replace(plan, tasks=tasks), source.layout)
+    layout, selection = source.layout, source.reader.select(plan.inputs)
+    if layout.packed:
+        packed.refuse_options(recipe, layout, shown(recipe.inputs[0]))
+    tasks = plan.tasks or list(source.reader.tasks(selection.inputs))
+    plan = replace(
+        plan,
+        inputs=selection.inputs,
+        tasks=tasks,
+        content_type=layout.packed or plan.content_type,
+        inherited=selection.state if layout.format == "recordio" else None,
+        warnings=[*plan.warnings, *selection.warnings],
+    )
+    plan = with_roles(plan, layout)
+    assert plan.state is not None
+    if selection.classes and not (plan.state.classes or plan.state.positive):
+        plan = replace(plan, state=replace(plan.state, classes=selection.classes, fitted=True))
     assert plan.state is not None
     Processor(storage, plan).check()
     needed = {
@@ -132,7 +184,8 @@ def lay_out(storage: Storage, plan: Plan) -> Plan:
         "write": True,
         "arrange": True,
     }
-    if empty := [input.shown for input in plan.inputs if not input.file.size]:
+    empty = [input.shown for input in plan.inputs if not input.file.size]
+    if empty and layout.format != "images":  # An empty image is a bad row.
         plan = replace(
             plan, warnings=[*plan.warnings, f"{listed(empty, 3)}: empty, so passed over."]
         )
@@ -147,7 +200,7 @@ def with_roles(plan: Plan, layout: Layout) -> Plan:
         False
         if recipe.no_label and not plan.frozen.options.get("no_label")
         else None
-        if recipe.like
+        if recipe.like and not layout.packed
         else True
     )
     state, layout, ignored = apply_state(plan.frozen, layout, where, labels=labels)

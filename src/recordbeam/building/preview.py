@@ -12,18 +12,20 @@ from recordbeam.building.processing import Processor, frame
 from recordbeam.building.receipts import Tally
 from recordbeam.building.rounds import ScanRound
 from recordbeam.building.summary import BuildResult, ChannelResult, warnings_about
+from recordbeam.checks import payloads
 from recordbeam.dataset.columns import Block
 from recordbeam.features.fitting import fitted_state
 from recordbeam.formats.source import no_rows
 from recordbeam.storage.files import Storage
-from recordbeam.wire.rows import Rows, Stack
+from recordbeam.wire.frames import Place
+from recordbeam.wire.rows import Blobs, Rows, Stack
 
 _SAMPLE_BATCHES, _SAMPLE_TASKS, _SHOWN = 4, 8, 12
 
 
 def preview(storage: Storage, plan: Plan) -> BuildResult:
     recipe, tasks = plan.recipe, plan.tasks
-    size = sum(task.end - task.start for task in tasks)
+    size = sum(task.size for task in tasks)
     firsts = [task for task in tasks if not task.start]
     sample = firsts[:: math.ceil(len(firsts) / _SAMPLE_TASKS)]
     plan = replace(plan, tasks=sample, recipe=replace(recipe, split={"train": 1.0}))
@@ -48,14 +50,12 @@ def preview(storage: Storage, plan: Plan) -> BuildResult:
         ):
             tally.add(converted.tally)
             stored += frame(converted).nbytes
-            examples = examples or [
-                r.rows for r in converted.channels.values() if isinstance(r.rows, Rows)
-            ]
+            examples = examples or [_rows(r.rows) for r in converted.channels.values()]
     if not tally.rows_read:
         raise no_rows(plan.inputs[0].shown)
     # A compressed file does not tell how far it has been read, so it counts as read to its end.
     read = sum(
-        (t.end - t.start) * (own[-1].done or 1 if own else 1)
+        t.size * (own[-1].done or 1 if own else 1)
         for t, own in zip(plan.tasks, batches, strict=True)
     )
     scale, written = size / read, tally.rows_read - tally.rows_rejected
@@ -91,6 +91,12 @@ def preview(storage: Storage, plan: Plan) -> BuildResult:
     )
 
 
+def _rows(records: Rows | Blobs) -> Rows:
+    if isinstance(records, Rows):
+        return records
+    return next(payloads.runs([(Place(), records.take(slice(0, 3)))]))[1]
+
+
 def _role(block: Block) -> str:
     steps = [f"fill {block.fill}"] * (block.fill is not None)
     steps += [step for step in ("clip", "log1p", "standardize") if getattr(block, step)]
@@ -104,6 +110,8 @@ def _role(block: Block) -> str:
 
 def _roles(plan: Plan) -> list[str]:
     assert plan.state is not None and plan.layout is not None
+    if plan.layout.format == "recordio":
+        return ["The records pass through unchanged."]
     columns, roles = plan.state.columns, dict[str, list[str]]()
     for group, tensors in (("feature", columns.features), ("label", columns.labels)):
         for tensor, blocks in tensors.items():

@@ -7,10 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pyarrow as pa
 
-from recordbeam import limits
-from recordbeam.building import splitting
+from recordbeam.building import packed, sequences, splitting
 from recordbeam.building.plan import Plan
 from recordbeam.building.receipts import Tally
 from recordbeam.checks.facts import Facts
@@ -18,13 +16,13 @@ from recordbeam.errors import DataError, InputChangedError, RecordbeamError, Usa
 from recordbeam.features.converter import Cleaned, Converter
 from recordbeam.features.fitting import Evidence, Fit
 from recordbeam.features.roles import selector_of
-from recordbeam.formats.reader import BadRow, Batch, Input, Scan, Task
+from recordbeam.formats.reader import RECORDS, BadRow, Batch, Scan, Task
 from recordbeam.formats.source import Source
-from recordbeam.recipe.selection import listed
-from recordbeam.storage.files import File, Storage
-from recordbeam.wire import codec, frames
-from recordbeam.wire.rows import Blobs, Rows, Stack
+from recordbeam.storage.files import File, Storage, shown
+from recordbeam.wire import codec
+from recordbeam.wire.rows import Blobs, Rows
 from recordbeam.wire.spans import Array
+from recordbeam.wording import listed
 
 
 @dataclass(frozen=True)
@@ -67,10 +65,10 @@ def bad_rows_error(first: str | None, allowed: str, found: str = "more") -> Data
     )
 
 
-def require_unchanged(input: Input, now: File | None) -> None:
-    if now is None or (now.size, now.stamp) != (input.file.size, input.file.stamp):
+def require_unchanged(file: File, now: File | None) -> None:
+    if now is None or (now.size, now.stamp) != (file.size, file.stamp):
         raise InputChangedError(
-            f"{input.shown} {'changed' if now else 'vanished'} during the build, so nothing was "
+            f"{shown(file.url)} {'changed' if now else 'vanished'} during the build, so nothing was "
             "published. Run the command again once the input is complete."
         )
 
@@ -119,17 +117,24 @@ class Processor:
         """Raises what can be known to be wrong before any row is read."""
         labels = self.converter.state.columns.labels
         blocks = labels.get("values") or next(iter(labels.values()), [])
-        if self.recipe.stratify and [block.width for block in blocks] != [1]:
+        widths = [block.width for block in blocks]
+        if self.recipe.stratify and widths != [1] and not (widths and self.source.layout.packed):
             raise UsageError("--stratify needs one label for each row. Name it with --label.")
+
+    def _require_unchanged(self, task: Task) -> None:
+        files = [task.input.file, *(file for file in task.files if file.size >= 0)]
+        now = self.storage.each(files[-1].url, self.storage.stat, [file.url for file in files])
+        for file, own in zip(files, now, strict=True):
+            require_unchanged(file, own)
 
     def _unchanged(self, task: Task, items: Iterator[Batch | Scan]) -> Iterator[Batch | Scan]:
         """A changed input explains any error better than the error does."""
         try:
             yield from items
         except RecordbeamError:
-            require_unchanged(task.input, self.storage.stat(task.input.file.url))
+            self._require_unchanged(task)
             raise
-        require_unchanged(task.input, self.storage.stat(task.input.file.url))
+        self._require_unchanged(task)
 
     def scan(self, number: int) -> Scan:
         task, source = self.plan.tasks[number], self.source
@@ -140,10 +145,15 @@ class Processor:
         assert isinstance(scan, Scan)
         return scan
 
-    def parse(self, number: int) -> Iterator[Batch]:
-        task = self.plan.tasks[number]
-        batches = self.source.read(task, self.converter.wanted)
-        batches = _as_one(batches, task.input) if self.recipe.sequences else batches
+    def parse(self, number: int, *, records: bool = True) -> Iterator[Batch]:
+        """Without `records`, images are left out, but the batches and their rows are the same."""
+        task, wanted = self.plan.tasks[number], self.converter.wanted
+        if self.source.layout.packed and records:
+            wanted = {**wanted, RECORDS: ""}
+        elif task.files and self.recipe.max_bad_rows == "0":  # No image is opened.
+            return self.source.read(task, wanted)
+        batches = self.source.read(task, wanted)
+        batches = sequences.as_one(batches, task.input) if self.recipe.sequences else batches
         return (batch for batch in self._unchanged(task, batches) if isinstance(batch, Batch))
 
     def _clean(self, number: int, batch: Batch) -> tuple[Cleaned, Array]:
@@ -155,8 +165,9 @@ class Processor:
         audit = cleaned.audit
         if audit.bad_rows and self.recipe.max_bad_rows == "0":
             task = self.plan.tasks[number]
-            require_unchanged(task.input, self.storage.stat(task.input.file.url))
-            raise bad_rows_error(audit.bad_rows[0].message(task.input.shown), "0")
+            self._require_unchanged(task)
+            file, first = self.source.reader.place(task, audit.bad_rows)[0]
+            raise bad_rows_error(first.message(file), "0")
         if self.recipe.sequences and audit.bad_rows:  # A sequence with a step missing is wrong.
             audit.good[:] = False
         return cleaned, np.flatnonzero(audit.good[: 1 if self.recipe.sequences else None])
@@ -200,7 +211,10 @@ class Processor:
         channels = self._channels(number, batch_number, cleaned, heads)
         rows, audit = self.converter.finish(cleaned), cleaned.audit
         heads, bad = heads[audit.good[heads]], audit.bad_rows
-        parts = self.converter.densify(rows)
+        framed = None
+        if batch.packed:
+            rows, framed = packed.records_of(batch.packed, rows, heads)
+        parts = iter([rows]) if batch.packed else self.converter.densify(rows)
         if recipe.sequences:
             bad, heads = bad[:1], heads[: not bad]
             folders = {column.name for column in self.source.layout.columns if column.folder}
@@ -209,13 +223,14 @@ class Processor:
                 for name, blocks in self.converter.state.columns.labels.items()
                 if all(b.name in folders for b in blocks)
             ]
-            parts = iter([_as_sequence(Rows.concat(list(parts)), whole) if len(heads) else Rows(0)])
+            parts = iter(
+                [sequences.as_sequence(Rows.concat(list(parts)), whole) if len(heads) else Rows(0)]
+            )
         channels = channels[heads]
         keys = splitting.shuffle_keys(recipe, input, batch.rows[heads]) if recipe.shuffle else None
-        account = Tally(
-            len(bad), len(bad), bad[0].message(input.shown) if bad else None, audit.counts()
-        )
-        start, rejected = 0, [(input.shown, row) for row in bad]
+        start, rejected = 0, self.source.reader.place(self.plan.tasks[number], bad)
+        first = rejected[0][1].message(rejected[0][0]) if rejected else None
+        account = Tally(len(bad), len(bad), first, audit.counts())
         for part in parts:
             own = slice(start, start := start + len(part))
             account.add(Tally.of(part))
@@ -226,6 +241,8 @@ class Processor:
                 account.facts = {
                     name: Facts.of(r.rows) for name, r in routed.items() if isinstance(r.rows, Rows)
                 }
+            if framed is not None:
+                routed = route(framed, list(recipe.split), channels, keys)
             done = batch.done if len(part) == len(heads) else 0.0
             yield Converted(routed, account, rejected, done)
             account, rejected = Tally(), []
@@ -243,53 +260,3 @@ def route(
         for name, own in chosen.items()
         if len(own)
     }
-
-
-def _as_one(batches: Iterator[Batch], input: Input) -> Iterator[Batch]:
-    """A whole file as one batch."""
-    parts, size = [], 0
-    for batch in batches:
-        parts.append(batch)
-        if (size := size + batch.nbytes) > 2 * limits.RECORD_BYTES:
-            raise frames.too_large(f"{input.shown}: with --sequences, its record")
-    if len(parts) < 2:
-        yield from parts
-        return
-    tables = [part.table for part in parts]
-    if len({table.schema for table in tables}) > 1:  # Where one batch had to be read as text.
-        marks = parts[0].decimal
-        tables = [
-            pa.table(
-                {
-                    n: c
-                    if pa.types.is_string(c.type) or pa.types.is_nested(c.type)
-                    else pa.compute.replace_substring(c.cast(pa.string()), ".", marks)
-                    for n, c in zip(t.column_names, t.columns, strict=True)
-                }
-            )
-            for t in tables
-        ]
-    lines = [part.lines for part in parts if part.lines is not None]
-    yield replace(
-        parts[0],
-        table=pa.concat_tables(tables),
-        rows=np.concatenate([part.rows for part in parts]),
-        lines=np.concatenate(lines) if lines else None,
-        bad=[bad for part in parts for bad in part.bad],
-    )
-
-
-def _as_sequence(steps: Rows, whole: Sequence[str]) -> Rows:
-    """The rows as one record of [time, values] tensors. The labels in `whole` have no time axis."""
-
-    def stacked(stack: Stack) -> Stack:
-        if stack.size is None:
-            raise UsageError("--sequences needs columns of one length, but a list's length varies.")
-        return Stack(
-            stack.values.reshape(1, -1), shape=(len(stack), *(stack.shape or (stack.size,)))
-        )
-
-    first, record = steps.take(slice(0, 1)), steps.map(stacked)
-    return Rows(
-        1, record.features, {**record.labels, **{n: first.labels[n] for n in whole}}, first.uids
-    )

@@ -58,6 +58,11 @@ def classes_of(converter: Converter, cleaned: Cleaned, rows: Array) -> tuple[lis
     if not isinstance(label, Stack):
         coded = label.take(rows).dictionary_encode()
         return coded.dictionary.to_pylist(), np.asarray(coded.indices)
+    if label.offsets is not None or label.size != 1:  # Only records and lists can have these.
+        label = label.take(rows)
+        if label.keys is not None or (np.diff(label.bounds()) != 1).any():
+            raise DataError("--stratify needs one label for each row, not several. Leave it out.")
+        label, rows = Stack(label.values.reshape(-1, 1)), np.arange(len(rows))
     values, codes = np.unique(label.values[rows, 0], return_inverse=True)
     if len(fractions := values[values != np.floor(values)]) > 1000:
         raise _not_classes(f"values such as {fractions[0]}")

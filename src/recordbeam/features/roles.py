@@ -52,7 +52,8 @@ class _Roles:
         if len(ids) > 1:
             raise UsageError(f"--id takes one column, but matches {listed(ids)}.")
         labels = self._labels()
-        features = self._features({n for names in labels.values() for n in names}, ids)
+        named = {n for names in labels.values() for n in names}
+        features = {} if self._layout.packed else self._features(named, ids)
         columns = Columns(
             {tensor: self._feature_blocks(names) for tensor, names in features.items()},
             {

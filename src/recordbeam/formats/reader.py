@@ -34,6 +34,7 @@ class Input:
     shown: str  # Its path in messages.
     argument: int = 0  # Which INPUT named it.
     namesakes: int = 0  # Earlier inputs with the same `name`.
+    also: tuple[int, ...] = ()  # Later INPUTs that name it too.
     dataset: str = ""  # The root of the dataset whose shard it is,
     checksum: str = ""  # and what the manifest lists for it.
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from recordbeam.errors import DataError, UsageError
+from recordbeam.images import kinds
 from recordbeam.storage.files import File, Storage, basename, shown
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class Format:
 _TABLE = ("labels", "schema", "sequences")
 _TEXT = ("encoding", "skip_rows")
 _CSV = ("delimiter", "quote", "decimal", "header", "columns", *_TEXT, *_TABLE)
+_IMAGES = ("resize", "center_crop", "quality")
 _BOM = rb"(\xef\xbb\xbf)?"
 
 # Signatures are tried in this order, and CSV takes any text that is left.
@@ -66,6 +68,38 @@ FORMATS = {
             rb"PK\x03\x04",
             ("labels", "header"),
             "NumPy arrays by name, such as X and y, or a SciPy sparse matrix.",
+        ),
+        Format(
+            "idx",
+            "idx:IdxReader",
+            ("-ubyte",),
+            rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x20]",
+            ("labels", "header"),
+            "An IDX array, as MNIST's files are, with the rows on its first axis.",
+        ),
+        Format(
+            "recordio",
+            "recordio:RecordIOReader",
+            (".pbr", ".rec", ".recordio"),
+            rb"\x0a\x23\xd7\xce",
+            (),
+            "RecordIO-protobuf or MXNet's .rec, to merge, reshard, split or shuffle.",
+        ),
+        Format(
+            "images",
+            "image_folders:FolderReader",
+            kinds.EXTENSIONS,
+            kinds.SIGNATURE,
+            _IMAGES,
+            "Images, in one folder for each class.",
+        ),
+        Format(
+            "lst",
+            "image_lists:ListReader",
+            (".lst",),
+            None,
+            (*_IMAGES, *_TEXT),
+            "im2rec's list of images: id, labels and path. A second INPUT may be their folder.",
         ),
         Format(
             "jsonl",
@@ -118,12 +152,23 @@ def by_content(storage: Storage, file: File) -> Format:
     )
 
 
+def _mostly_images(files: Sequence[File]) -> bool:
+    """Folders of images hold other files too, and a folder of tables may hold a plot."""
+    others = [file.url for file in files if not kinds.has_image_name(file.url)]
+    if not (images := len(files) - len(others)):
+        return False
+    annotations = (".json", ".lst")
+    return images > sum(bool(by_extension(u)) and not u.endswith(annotations) for u in others)
+
+
 def input_format(storage: Storage, files: Sequence[File], name: str | None = None) -> Format:
     """The one format of these files: the named one, else by extension, else by the first bytes."""
     if name is not None:
         if name.lower() not in FORMATS:
             raise UsageError(f'--format "{name}" is not one of {", ".join(FORMATS)}.')
         return FORMATS[name.lower()]
+    if _mostly_images(files):
+        return FORMATS["images"]
     first = by_extension(files[0].url) or by_content(storage, files[0])
     suffix = basename(files[0].url).partition(".")[2]
     for file in files[1:]:

@@ -72,6 +72,10 @@ class StoredArray:
     def row_bytes(self) -> int:
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
+    @property
+    def exhausted(self) -> bool:
+        return self._next == math.prod(self.shape)
+
     def rows(self, start: int, stop: int) -> Array:
         size, count = math.prod(self.shape[1:]), stop - start
         if self.fortran:

@@ -42,7 +42,12 @@ def encode(rows: Rows) -> Blobs:
 
 
 def parse_record(stored: bytes, place: object) -> Any:
-    """The Record in the frames of one record.
+    """The Record in the frames of one record."""
+    return parse_payload(stored, place)[1]
+
+
+def parse_payload(stored: bytes, place: object) -> tuple[bytes, Any]:
+    """The payload in the frames of one record, and its Record.
 
     AWS's writers cut a long payload anywhere, and dmlc's drop a magic word at each cut. The frames
     do not say which, so the joining that gives a Record is the right one. The wrong one shifts
@@ -56,9 +61,9 @@ def parse_record(stored: bytes, place: object) -> Any:
         with contextlib.suppress(DecodeError, UnicodeDecodeError):
             record = messages.parse(payload)
             if record.ListFields() or not payload:
-                found.append(record)
+                found.append((payload, record))
     if found:
-        return min(found, key=_unknown_bytes) if len(found) > 1 else found[0]
+        return min(found, key=lambda own: _unknown_bytes(own[1])) if len(found) > 1 else found[0]
     raise DataError(
         f"{place}: the frame is sound, but its payload is not a SageMaker Record. "
         "The file is damaged, or holds another kind of record, such as MXNet images."

@@ -1,0 +1,143 @@
+"""im2rec's .lst files. A task is some lines of one, and the images that they name."""
+
+from __future__ import annotations
+
+import itertools
+import posixpath
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from recordbeam.errors import UsageError
+from recordbeam.formats.image_files import ImageReader, ends_task
+from recordbeam.formats.lines import decoded, line_blocks
+from recordbeam.formats.reader import (
+    BATCH_BYTES,
+    BadRow,
+    Batch,
+    Column,
+    Input,
+    Layout,
+    Packed,
+    Task,
+    Wanted,
+)
+from recordbeam.formats.source import look_up
+from recordbeam.formats.streams import open_stream
+from recordbeam.images.lists import Entry, parse_line
+from recordbeam.storage.files import File, is_local, parent, shown
+from recordbeam.wire import mxnet
+from recordbeam.wire.rows import Blobs, Stack
+from recordbeam.wire.spans import offsets_of
+
+LABEL = "label"
+MISSING = -1  # The size of a file that is not there. If it appears, the task's key changes.
+_TASK_LINES = 10_000
+
+
+def _url(root: str, path: str) -> str:
+    """Where a line's image is, or "" if that would be in another store than the root is."""
+    if is_local(root):
+        return posixpath.normpath(posixpath.join(root, path))
+    protocol, _, rest = root.partition("://")
+    bucket, _, folder = rest.partition("/")
+    key = posixpath.normpath(posixpath.join(folder, path))
+    return "" if key.split("/")[0] in ("", "..") else f"{protocol}://{bucket}/{key}"
+
+
+class ListReader(ImageReader):
+    """A task holds its own lines, since a list may be compressed or in any encoding."""
+
+    def describe(self, input: Input, known: Sequence[list[str]]) -> Layout:
+        single = self.recipe.classes or self.recipe.positive
+        kind, shape = ("number", ()) if single else ("vector", None)
+        column = Column(LABEL, kind, shape, label="values")
+        return Layout(self.format, [column], table=False, packed=mxnet.CONTENT_TYPE)
+
+    def list_tasks(self, inputs: Sequence[Input]) -> list[Task]:
+        """The tasks of the lists among the inputs. An INPUT that is no list is the images' root."""
+        paths = self.recipe.inputs
+        roots = [path for n, path in enumerate(paths) if all(i.argument != n for i in inputs)]
+        if len(roots) > 1:
+            raise UsageError(
+                f"a .lst file goes with one folder of images, but {shown(roots[0])} and "
+                f"{shown(roots[1])} are both given. Name the folder that its paths start from."
+            )
+        return [
+            task
+            for input in inputs
+            for task in self._cut(input, roots[0] if roots else parent(input.file.url) or "/")
+        ]
+
+    def _lines(self, input: Input) -> Iterator[str]:
+        count, storage = 0, self.storage
+        with (
+            storage.errors(input.file.url, "read it"),
+            open_stream(storage, input.file, self.recipe.encoding) as stream,
+        ):
+            for block in line_blocks(stream, input.shown, BATCH_BYTES):
+                for line in block.splitlines():
+                    yield decoded(line, input.shown, count := count + 1)
+
+    def _cut(self, input: Input, root: str) -> Iterator[Task]:
+        skip = self.recipe.skip_rows
+        lines = list(itertools.islice(self._lines(input), skip, None))
+        # For each line: None if it is blank, and "" if it names no file.
+        urls = [
+            entry and (_url(root, entry.path) if isinstance(entry, Entry) else "")
+            for entry in map(parse_line, lines)
+        ]
+        found = look_up(self.storage, filter(None, urls))
+        start, row, files = 0, 0, list[File]()
+        for stop, url in enumerate(urls, 1):
+            if url is not None:
+                files.append(found.get(url) or File(url, MISSING))
+            ends = url and ends_task(self.recipe, url.removeprefix(root), files[-1])
+            if ends or stop == len(lines) or stop - start == _TASK_LINES:
+                text = "\n".join(lines[start:stop])
+                yield Task(input, 0, 0, skip + start + 1, row, tuple(files), text)
+                start, row, files = stop, row + len(files), []
+
+    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
+        parsed = list(enumerate(map(parse_line, task.text.split("\n")), task.line or 1))
+        lines = [(number, entry) for number, entry in parsed if entry is not None]
+        single, blank = layout.columns[0].kind == "number", len(parsed) - len(lines)
+        for span in list(self.spans(task.files)) or [range(0)]:
+            faults = {i: f for i in span if (f := _fault(lines[i][1], task.files[i], single))}
+            sound = [i for i in span if i not in faults]
+            found = self.images([task.files[i] for i in sound], wanted)
+            good, entries, images = list[int](), list[Entry](), list[bytes]()
+            for i, image in zip(sound, found, strict=True):
+                if isinstance(image, str):
+                    faults[i] = f"the image {shown(task.files[i].url)} {image}"
+                elif isinstance(entry := lines[i][1], Entry):
+                    good.append(i)
+                    entries.append(entry)
+                    images.append(image)
+            values = np.array([label for entry in entries for label in entry.labels], np.float64)
+            labels = Stack.of_spans(values, offsets_of([len(entry.labels) for entry in entries]))
+            yield Batch(
+                pa.table({}),
+                task.row + np.array(good, np.int64),
+                np.array([lines[i][0] for i in good], np.int64),
+                bad=[BadRow(task.row + i, lines[i][0], None, None, f) for i, f in faults.items()],
+                skipped={"empty": blank} if blank and not span.start else {},
+                done=span.stop / max(len(lines), 1),
+                packed=Packed(Blobs.of(images), np.array([e.id for e in entries], np.uint64)),
+            ).with_columns({LABEL: pa.array(values) if single else labels})
+
+
+def _fault(entry: Entry | str, file: File, single: bool) -> str | None:
+    if isinstance(entry, str):
+        return entry
+    if single and len(entry.labels) > 1:
+        return f"it has {len(entry.labels)} labels, but --classes and --positive need one"
+    if not file.url:
+        return f"the path {entry.path} leads out of the images' bucket"
+    if file.size == MISSING:
+        return (
+            f"there is no image {shown(file.url)} (paths start from the list's folder, or from a "
+            "folder given as a second INPUT)"
+        )
+    return None

@@ -1,0 +1,99 @@
+"""MXNet's image records.
+
+A payload is a header (uint32 label count, float32 label, uint64 id, uint64 id2), that many float32
+labels, and the encoded image. With a count of 0, the header's own label is the one label.
+
+The payload is cut into frames wherever the magic word stands at a multiple of 4 bytes, and those
+words are left out. So MXNet can find the next record from any offset of a file.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from recordbeam import limits
+from recordbeam.errors import DataError
+from recordbeam.wire import frames
+from recordbeam.wire.frames import MAGIC, Place
+from recordbeam.wire.rows import Blobs, Rows, Stack
+from recordbeam.wire.spans import Array, offsets_of
+
+CONTENT_TYPE = "application/x-recordio"
+HEADER = struct.Struct("<IfQQ")
+SNIFF_BYTES = 12
+# InsightFace keeps ranges of keys among its images, as records of two labels and no image.
+RANGE_BYTES = 40
+RANGE_START = MAGIC + struct.pack("<II", RANGE_BYTES - 8, 2)
+
+
+class ImageRecord(NamedTuple):
+    labels: Array
+    id: int
+    content: bytes
+
+
+def is_image_record(stored: bytes) -> bool:
+    """From a record's first bytes. A label count ends in two zero bytes; no protobuf starts so."""
+    word = int.from_bytes(stored[4:8], "little")
+    return stored[:4] == MAGIC and stored[10:12] == b"\0\0" and word >= HEADER.size
+
+
+def escape(payload: bytes) -> bytes:
+    """The frames of one record."""
+    if len(payload) > limits.RECORD_BYTES:
+        raise frames.too_large(f"a record of {len(payload):,} bytes")
+    parts: list[bytes] = []
+    start, at = 0, payload.find(MAGIC)
+    while at >= 0:
+        if at % 4 == 0:
+            parts.append(frames.frame(payload[start:at], frames.MIDDLE if parts else frames.FIRST))
+            start = at + 4
+        at = payload.find(MAGIC, at + 4)
+    return b"".join([*parts, frames.frame(payload[start:], frames.LAST if parts else frames.WHOLE)])
+
+
+def unescape(stored: bytes) -> bytes:
+    """The payload in the frames of one record."""
+    return MAGIC.join(frames.parts(stored))
+
+
+def encode(labels: Stack, ids: Sequence[int], images: Blobs) -> Blobs:
+    """A framed record for each image. A lone label stands in the header."""
+    flat, bounds = labels.values.reshape(-1).astype("<f4"), labels.bounds().tolist()
+    records = []
+    for row, (id, image) in enumerate(zip(ids, images, strict=True)):
+        own = flat[bounds[row] : bounds[row + 1]]
+        if len(own) == 1:
+            header = HEADER.pack(0, own[0], id, 0)
+        else:
+            header = HEADER.pack(len(own), 0, id, 0) + own.tobytes()
+        records.append(escape(header + image))
+    return Blobs.of(records)
+
+
+def parse(stored: bytes, place: object) -> ImageRecord:
+    """The record in these frames. `place` starts any error."""
+    payload = unescape(stored)
+    count = int.from_bytes(payload[:4], "little")
+    if (start := HEADER.size + 4 * count) > len(payload):
+        raise DataError(
+            f"{place}: its {len(payload):,} bytes do not hold MXNet's header and labels, which "
+            f"take {start:,}. Copy or write the file again."
+        )
+    labels = np.frombuffer(payload, "<f4", count or 1, HEADER.size if count else 4).copy()
+    return ImageRecord(labels, HEADER.unpack_from(payload)[2], payload[start:])
+
+
+def parse_all(stored: Blobs, first: Place) -> list[ImageRecord]:
+    return [parse(record, first.after(stored, row)) for row, record in enumerate(stored)]
+
+
+def label_rows(records: Sequence[ImageRecord], *, faces: bool = False) -> Rows:
+    """The labels as the tensor "values". InsightFace's first label alone is the identity."""
+    labels = [record.labels[:1] if faces else record.labels for record in records]
+    stack = Stack.of_spans(np.concatenate(labels), offsets_of([len(own) for own in labels]))
+    return Rows(len(records), {}, {"values": stack})
