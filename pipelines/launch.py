@@ -1,20 +1,23 @@
 """rb.build: plan here, run the pipeline, and report its outcome."""
 
+from __future__ import annotations
+
 import contextlib
+import re
 import threading
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from recordbeam.pipelines.progress import follow
+from recordbeam.pipelines.noise import hushed
+from recordbeam.pipelines.progress import follow, watching
 
 from recordbeam.building import steps
 from recordbeam.building.job import Job
-from recordbeam.building.output import identity, overtaken
 from recordbeam.building.plan import Plan
+from recordbeam.building.publishing import concluded
 from recordbeam.building.start import plan_build
-from recordbeam.building.summary import BuildResult, summarise
-from recordbeam.dataset import versions
+from recordbeam.building.summary import BuildResult
 from recordbeam.errors import (
     NoInputError,
     RecordbeamError,
@@ -22,10 +25,17 @@ from recordbeam.errors import (
     RunnerError,
     StorageError,
 )
-from recordbeam.recipe.loading import make_recipe, override, read_recipe, substitute
+from recordbeam.recipe.loading import resolve
 from recordbeam.recipe.options import Recipe
-from recordbeam.storage.credentials import parse_options, redact
+from recordbeam.storage.credentials import redact
 from recordbeam.storage.files import Storage
+
+if TYPE_CHECKING:
+    from recordbeam.pipelines.runners import Runner
+
+_OTHER_VERSION = re.compile(
+    r"(a worker|the scheduler) has (no recordbeam|recordbeam \d).*?workers\."
+)
 
 
 def build(
@@ -45,6 +55,7 @@ def build(
     each `{name}`. `beam_options` is a list of Beam's flags, or a PipelineOptions.
 
     Nothing is published unless the whole build succeeds. Running it again resumes it.
+    With Beam's `--no_wait_until_finish`, the result has only `submitted`, which names the job.
     """
     checked, storage = resolve(
         recipe,
@@ -54,84 +65,113 @@ def build(
     return run_build(storage, checked, beam_options)
 
 
-def resolve(
-    path: Any, variables: Mapping[str, Any] | None, flags: Mapping[str, Any]
-) -> tuple[Recipe, Storage]:
-    """The recipe from its file and the flags. Storage options stay out of it: it is stored."""
-    storage = Storage()
-
-    def without_storage(options: Mapping[str, Any]) -> dict[str, Any]:
-        rest = dict(options)
-        for name in ("storage_option", "storage_options"):
-            for protocol, own in parse_options(rest.pop(name, None)).items():
-                storage.options[protocol] = own | storage.options.get(protocol, {})
-        return rest
-
-    flags = without_storage(flags)
-    if variables:
-        flags |= {name: substitute(flags.get(name), variables) for name in ("inputs", "output")}
-    stored = (
-        without_storage(substitute(read_recipe(storage, path), variables or {})) if path else {}
-    )
-    return make_recipe(override(stored, flags)), storage
-
-
 def run_build(storage: Storage, recipe: Recipe, beam_options: Any = None) -> BuildResult:
-    plan = plan_build(storage, recipe)
-    result = plan if isinstance(plan, BuildResult) else _run(storage, plan, beam_options)
+    with hushed():
+        # A wrong choice is reported before planning. Without one, Beam may not be needed at all.
+        chosen = beam_options is not None or recipe.given("runner")
+        runner = _runner(storage, recipe, beam_options) if chosen else None
+        result = plan_build(storage, recipe)
+        if isinstance(result, Plan):
+            result = _run(storage, result, runner or _runner(storage, recipe, None))
     for warning in result.warnings:
         warnings.warn(warning, RecordbeamWarning, stacklevel=3)
     return result
 
 
-def _run(storage: Storage, plan: Plan, beam_options: Any) -> BuildResult:
+def _runner(storage: Storage, recipe: Recipe, beam_options: Any) -> Runner:
+    from recordbeam.pipelines import runners
+
+    return runners.choose(recipe, storage, beam_options)
+
+
+def _run(storage: Storage, plan: Plan, runner: Runner) -> BuildResult:
     job, crashes, ended = Job.start(storage, plan), list[BaseException](), threading.Event()
 
     def run() -> None:
         try:
-            from recordbeam.pipelines import runners
-
-            runners.run(job, plan.recipe, beam_options)
+            runner.submit(job)
+            if not runner.detached:
+                runner.wait()
         except BaseException as error:
             crashes.append(error)
         ended.set()
 
-    with job.monitored(storage) as monitor:
+    with job.monitored(storage) as monitor, contextlib.closing(runner):
         # On its own thread, so that Ctrl-C reaches this one, which can then stop the tasks.
         threading.Thread(target=run, name="recordbeam-pipeline", daemon=True).start()
         try:
-            follow(monitor, ended.wait, quiet=plan.recipe.quiet)
-            outcome = steps.read_outcome(job)
+            wait = ended.wait if runner.in_process else watching(job, ended.wait)
+            follow(monitor, wait, quiet=plan.recipe.quiet)
         except BaseException:
             monitor.stop()
-            ended.wait(5)
+            if _stop(runner, ended):
+                _clear(job, storage)
             raise
-        finally:
-            with contextlib.suppress(RecordbeamError):
-                storage.delete(
-                    job.output,
-                    [f"{job.folder}/{n}" for n in storage.tree(f"{job.output}/{job.folder}")],
-                )
+        if runner.detached and not crashes:
+            return _submitted(plan, runner)
+        outcome = steps.read_outcome(job)
+        if not outcome and runner.running and not runner.cannot_detach:
+            raise RunnerError(
+                f"lost touch with {runner.title}, which may still be running and will then "
+                f"publish by itself. The cause: {_cause(crashes, storage)}"
+            )
+        _clear(job, storage)
     if outcome and outcome.result:
         return outcome.result
     error = outcome.failure.error() if outcome and outcome.failure else _crash(crashes, storage)
     if isinstance(error, StorageError | RunnerError | NoInputError):
         # A rival that publishes first also clears away this build's work.
-        if identity(dataset := versions.find(storage, job.output)) != plan.base:
-            if dataset and dataset.manifest.build_key == plan.build_key:
-                return summarise(storage, dataset)
-            raise overtaken(job.output)
+        if result := concluded(storage, plan, job.run):
+            return result
     raise error
 
 
-def _crash(crashes: list[BaseException], storage: Storage) -> RecordbeamError:
-    if not crashes:
-        return RunnerError("the job ended without an outcome. See the runner's log.")
-    if isinstance(crashes[0], RecordbeamError):
-        return crashes[0]
-    cause = (str(crashes[0]).strip().splitlines() or [""])[-1]
-    error = RunnerError(
-        redact(f"the pipeline failed: {type(crashes[0]).__name__}: {cause:.500}", storage.options)
+def _clear(job: Job, storage: Storage) -> None:
+    with contextlib.suppress(RecordbeamError):
+        job.clear(storage)
+
+
+def _stop(runner: Runner, ended: threading.Event) -> bool:
+    """Cancels the job, or says that it goes on. One not yet submitted fails without its plan."""
+    if runner.result is None:
+        ended.wait(5)
+    if not runner.running:
+        return True
+    try:
+        runner.cancel()
+    except Exception:
+        note = f"{runner.title} could not be cancelled, and may still publish. Cancel it there."
+        warnings.warn(note, RecordbeamWarning, stacklevel=2)
+        return False
+    warnings.warn(f"{runner.title} was cancelled.", RecordbeamWarning, stacklevel=2)
+    return True
+
+
+def _submitted(plan: Plan, runner: Runner) -> BuildResult:
+    counts = ("rows_read", "rows_written", "rows_rejected", "tasks_run", "tasks_reused")
+    nothing: dict[str, Any] = dict.fromkeys(counts, 0)
+    return BuildResult(
+        changed=False,
+        feature_dim=None,
+        content_type=plan.content_type,
+        channels={},
+        submitted=runner.title,
+        **nothing,
     )
-    error.__cause__ = crashes[0]
+
+
+def _cause(crashes: list[BaseException], storage: Storage) -> str:
+    if not crashes:
+        return "the job ended without an outcome. See the runner's log."
+    last = (str(crashes[0]).strip().splitlines() or [""])[-1]
+    return f"{type(crashes[0]).__name__}: {redact(last, storage.options):.500}"
+
+
+def _crash(crashes: list[BaseException], storage: Storage) -> RecordbeamError:
+    if crashes and isinstance(crashes[0], RecordbeamError):
+        return crashes[0]
+    # Runners wrap what a worker raises in tracebacks of their own.
+    plain = _OTHER_VERSION.search("".join(map(str, crashes)))
+    error = RunnerError(plain[0] if plain else f"the pipeline failed: {_cause(crashes, storage)}")
+    error.__cause__ = crashes[0] if crashes else None
     return error

@@ -1,10 +1,12 @@
 """Showing a running build's progress on stderr."""
 
+import contextlib
 import sys
 import time
 from collections.abc import Callable
 
-from recordbeam.building.job import Monitor
+from recordbeam.building.job import Job, Monitor
+from recordbeam.errors import RecordbeamError
 
 LINE_SECONDS = 10
 _DOING = {
@@ -16,6 +18,23 @@ _DOING = {
     "arrange": "arranging shards",
     "publish": "publishing",
 }
+
+
+def watching(job: Job, wait: Callable[[float], bool]) -> Callable[[float], bool]:
+    """`wait`, which now and then also learns the round from the plans that remote workers store."""
+    looked = time.monotonic()
+
+    def wait_and_look(seconds: float) -> bool:
+        nonlocal looked
+        if time.monotonic() - looked >= LINE_SECONDS / 2:
+            with contextlib.suppress(RecordbeamError):
+                stored = job.storage.tree(f"{job.output}/{job.folder}")
+                for name in job.rounds:
+                    job.monitor.round = name if f"{name}.json" in stored else job.monitor.round
+            looked = time.monotonic()
+        return wait(seconds)
+
+    return wait_and_look
 
 
 def follow(monitor: Monitor, wait: Callable[[float], bool], *, quiet: bool) -> None:

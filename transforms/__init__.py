@@ -1,5 +1,18 @@
-"""The Beam transforms of a build, for use in any pipeline."""
+"""RecordIO in any Beam pipeline: whole builds, their parts, a sink and a source."""
 
+from recordbeam.transforms.builds import BuildDataset, FinishBuild, StartBuild
+from recordbeam.transforms.reading import ReadFromRecordIO
 from recordbeam.transforms.shards import ConvertToRecords, FrameRecordIO, ParseShards, WriteShards
+from recordbeam.transforms.writing import WriteToRecordIO
 
-__all__ = ["ConvertToRecords", "FrameRecordIO", "ParseShards", "WriteShards"]
+__all__ = [
+    "BuildDataset",
+    "ConvertToRecords",
+    "FinishBuild",
+    "FrameRecordIO",
+    "ParseShards",
+    "ReadFromRecordIO",
+    "StartBuild",
+    "WriteShards",
+    "WriteToRecordIO",
+]

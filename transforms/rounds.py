@@ -1,60 +1,73 @@
 """A build as one linear chain of fan-outs and gathers: the shape that runs on every runner."""
 
-from collections.abc import Iterable
-from typing import Any
+import contextlib
+from collections.abc import Iterator, Sequence
 
 import apache_beam as beam
+from recordbeam.transforms.reports import Gather, Report
 from recordbeam.transforms.shards import ConvertToRecords, FrameRecordIO, ParseShards, WriteShards
+from recordbeam.transforms.workers import Seed, Spread, on_dask
 
-from recordbeam.building import steps
-from recordbeam.building.job import Failure, Job
+from recordbeam.building import chunks, steps
+from recordbeam.building.job import Job
 from recordbeam.building.steps import Lot
 from recordbeam.building.summary import BuildResult
-
-Gathered = tuple[int, Iterable[Failure | None]]
-
-
-def _begin(gathered: Gathered, job: Job, name: str) -> list[Lot]:
-    return steps.begin(job, name, gathered[1])
+from recordbeam.errors import RecordbeamError
 
 
-def _finish(gathered: Gathered, job: Job) -> BuildResult:
-    return steps.finish(job, gathered[1])
+def run(root: beam.pvalue.PBegin, job: Job) -> beam.PCollection:
+    """Every round of a started job. It gives one BuildResult."""
+    return publish(write(prepare(root, job)) | "AfterWrite" >> Gather())
 
 
-class _Gather(beam.PTransform):
-    """Waits for every report of a round. Results go through storage, never through here."""
+def prepare(root: beam.pvalue.PBegin, job: Job) -> beam.PCollection:
+    """The rounds before writing. It gives the lots of the write round."""
+    report = root | Seed() | "Start" >> beam.Map(_start, job)
+    return _lots(_rounds(report, job.rounds[: job.rounds.index("write")]), "write")
 
-    def expand(self, reports: beam.PCollection) -> beam.PCollection:
-        return reports | beam.WithKeys(0).with_output_types(tuple[int, Any]) | beam.GroupByKey()
+
+def write(lots: beam.PCollection) -> beam.PCollection:
+    if on_dask(lots.pipeline):  # It does not fuse, and would hold each step's output in memory.
+        return lots | "Write" >> beam.FlatMap(_process)
+    return lots | ParseShards() | ConvertToRecords() | FrameRecordIO() | WriteShards()
 
 
-class RunJob(beam.PTransform):
-    """Runs the rounds of a started job, and gives its one BuildResult."""
+def publish(report: beam.PCollection) -> beam.PCollection:
+    """All that follows the gathered write round."""
+    return _rounds(report, ["arrange"]) | "Publish" >> beam.Map(_finish)
 
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self._job = job
 
-    def expand(self, root: beam.pvalue.PBegin) -> beam.PCollection:
-        reports = root | "Start" >> beam.Create([None])
-        for name in self._job.rounds:
-            title = name.title()
-            lots = (
-                reports
-                | f"Before{title}" >> _Gather()
-                | f"Plan{title}"
-                >> beam.FlatMap(_begin, self._job, name).with_input_types(Any, Any, Any)
-                | f"Spread{title}" >> beam.Reshuffle()
-            )
-            if name == "write":
-                reports = (
-                    lots | ParseShards() | ConvertToRecords() | FrameRecordIO() | WriteShards()
-                )
-            else:
-                reports = lots | title >> beam.Map(steps.work).with_output_types(Any)
-        return (
-            reports
-            | "BeforePublish" >> _Gather()
-            | "Publish" >> beam.Map(_finish, self._job).with_input_types(Any, Any)
-        )
+def _lots(report: beam.PCollection, name: str) -> beam.PCollection:
+    title = name.title()
+    return report | f"Plan{title}" >> beam.FlatMap(_begin, name) | f"Spread{title}" >> Spread()
+
+
+def _rounds(report: beam.PCollection, names: Sequence[str]) -> beam.PCollection:
+    for name in names:
+        title = name.title()
+        report = _lots(report, name) | title >> beam.Map(_work) | f"After{title}" >> Gather()
+    return report
+
+
+def _start(_: None, job: Job) -> Report:
+    return Report(job)
+
+
+def _begin(report: Report, name: str) -> list[Lot]:
+    return steps.begin(report.job, name, [report.failure])
+
+
+def _work(lot: Lot) -> Report:
+    return Report(lot.job, steps.work(lot))
+
+
+def _process(lot: Lot) -> Iterator[Report]:
+    return (Report(lot.job, failure) for failure in chunks.process(lot))
+
+
+def _finish(report: Report) -> BuildResult:
+    job = report.job
+    result = steps.finish(job, [report.failure])
+    with contextlib.suppress(RecordbeamError):  # No launcher may be left to do it.
+        job.clear(job.storage, keep=["outcome.json"])
+    return result

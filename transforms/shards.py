@@ -4,36 +4,23 @@ No shuffle lies between them, so runners fuse them, and batches stream through w
 encoded. Fusion is only for speed: receipts say which batches each file holds.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import apache_beam as beam
+import recordbeam.transforms.coders  # noqa: F401
+from apache_beam.metrics import Metrics
 from apache_beam.utils.windowed_value import WindowedValue
+from recordbeam.transforms.reports import Report
 
 from recordbeam.building import chunks
 from recordbeam.building.chunks import Chunk
-from recordbeam.building.job import Failure
+from recordbeam.building.job import Job
+from recordbeam.building.processing import Converted
 from recordbeam.building.steps import Lot
 
 
-class ChunkCoder(beam.coders.PickleCoder):
-    """Runners sample the sizes of elements, and would pickle whole batches just to measure them."""
-
-    def estimate_size(self, value: Chunk) -> int:
-        return value.nbytes + 200
-
-    def _create_impl(self) -> Any:
-        inner = super()._create_impl()
-        return beam.coders.coder_impl.CallbackCoderImpl(
-            inner.encode, inner.decode, self.estimate_size
-        )
-
-
-beam.coders.registry.register_coder(Chunk, ChunkCoder)
-
-
 class ParseShards(beam.PTransform):
-    """Reads each lot of tasks as numbered batches of columns."""
+    """Reads each lot of tasks from StartBuild as numbered batches of columns."""
 
     def expand(self, lots: beam.PCollection) -> beam.PCollection:
         return lots | beam.FlatMap(chunks.parse).with_input_types(Lot).with_output_types(Chunk)
@@ -43,9 +30,8 @@ class ConvertToRecords(beam.PTransform):
     """Turns columns into tensors, sets bad rows aside, and gives each row its channel."""
 
     def expand(self, parsed: beam.PCollection) -> beam.PCollection:
-        return parsed | beam.FlatMap(chunks.convert).with_input_types(Chunk).with_output_types(
-            Chunk
-        )
+        convert = beam.FlatMap(chunks.convert)
+        return parsed | convert.with_input_types(Chunk).with_output_types(Chunk)
 
 
 class FrameRecordIO(beam.PTransform):
@@ -56,25 +42,44 @@ class FrameRecordIO(beam.PTransform):
 
 
 class WriteShards(beam.PTransform):
-    """Writes frames and then receipts under the output's _work/. A retry writes the same files.
+    """Writes frames and then receipts under the output's _work/, and reports to FinishBuild.
 
-    It gives None for each lot that it wrote, and a failure for each that it did not.
+    Batches may come in any order, and more than once. If one never comes, nothing is published.
     """
 
     def expand(self, framed: beam.PCollection) -> beam.PCollection:
-        return framed | beam.ParDo(_Write()).with_input_types(Chunk).with_output_types(Any)
+        return framed | beam.ParDo(_Write()).with_input_types(Chunk).with_output_types(Report)
+
+
+def count(batch: Converted) -> None:
+    """Adds a framed batch to Beam's counters."""
+    for name, value in {
+        "rows_read": batch.tally.rows_read,
+        "rows_written": batch.tally.rows_read - batch.tally.rows_rejected,
+        "rows_rejected": batch.tally.rows_rejected,
+        "bytes_written": batch.nbytes,
+    }.items():
+        Metrics.counter("recordbeam", name).inc(int(value))
 
 
 class _Write(beam.DoFn):
-    def start_bundle(self) -> None:
-        self._sink = chunks.Sink()
+    def setup(self) -> None:
+        self._sinks: dict[Job, chunks.Sink] = {}
 
-    def process(self, chunk: Chunk) -> Iterable[Failure | None]:
-        return self._sink.add(chunk)
+    def start_bundle(self) -> None:
+        self.teardown()
+
+    def process(self, chunk: Chunk) -> Iterator[Report]:
+        if isinstance(chunk.content, Converted):
+            count(chunk.content)
+        for failure in self._sinks.setdefault(chunk.job, chunks.Sink()).add(chunk):
+            yield Report(chunk.job, failure)
 
     def finish_bundle(self) -> Iterator[WindowedValue]:
-        return map(beam.window.GlobalWindows.windowed_value, self._sink.flush())
+        for job, sink in self._sinks.items():
+            for failure in sink.flush():
+                yield beam.window.GlobalWindows.windowed_value(Report(job, failure))
 
     def teardown(self) -> None:
-        if sink := getattr(self, "_sink", None):
-            sink.discard()
+        while self._sinks:
+            self._sinks.popitem()[1].discard()

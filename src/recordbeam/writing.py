@@ -57,7 +57,7 @@ def write(
         dtype = None if dtype is None else tensor_dtype(dtype)
         label_dtype = None if label_dtype is None else tensor_dtype(label_dtype, "label_dtype")
         samples = [data] if isinstance(data, Sample) or is_record(data) else data
-        return write_frames(target, _sample_frames(samples, dtype, label_dtype), storage_options)
+        return write_frames(target, sample_frames(samples, dtype, label_dtype), storage_options)
     types = tensor_dtype(dtype or "float32"), tensor_dtype(label_dtype or "float32", "label_dtype")
     rows = array_rows(data, labels)
     stored = all(s.values.dtype == t for (*_, s), t in zip(rows.stacks(), types, strict=False))
@@ -74,7 +74,7 @@ def _holds_samples(data: Any) -> bool:
     return isinstance(data, Iterable) or is_record(data)
 
 
-def _sample_frames(samples: Iterable[Any], dtype: Any, label_dtype: Any) -> Iterator[Blobs]:
+def sample_frames(samples: Iterable[Any], dtype: Any, label_dtype: Any) -> Iterator[Blobs]:
     """Neighbours with one layout are encoded together. The others go through protobuf."""
 
     def prepared() -> Iterator[tuple[object, Any]]:

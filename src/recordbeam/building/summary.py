@@ -48,6 +48,7 @@ class BuildResult:
     warnings: list[str] = field(default_factory=list)
     sagemaker: Verdict | None = None  # With --for: the hyperparameters and channel settings.
     preview: str | None = None  # With --dry-run.
+    submitted: str | None = None  # Names a job that was not waited for. Its counts are all 0.
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

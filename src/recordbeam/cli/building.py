@@ -124,7 +124,8 @@ def build(
         raise UsageError("--var takes NAME=VALUE, such as date=2026-12-24.")
     variables = {name: value for name, _, value in (pair.partition("=") for pair in var or ())}
     with _stoppable():
-        from recordbeam.pipelines.launch import resolve, run_build
+        from recordbeam.pipelines.launch import run_build
+        from recordbeam.recipe.loading import resolve
 
         given = {name: None if value == [] else value for name, value in flags.items()}
         checked, storage = resolve(
@@ -143,6 +144,8 @@ def _summary(result: "BuildResult", seconds: float) -> str:
     from recordbeam.storage.files import shown
     from recordbeam.wording import listed
 
+    if result.submitted:
+        return f"Submitted {result.submitted}. It will publish by itself."
     if result.preview:
         lines = [
             result.preview,

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from recordbeam.checks.rules import ALGORITHMS
 from recordbeam.errors import NoInputError, UsageError
 from recordbeam.recipe.options import FIELDS, Recipe, flag
+from recordbeam.storage.credentials import parse_options
 from recordbeam.storage.files import Storage, absolute, shown
 
 _ALIASES = {"for": "algorithm", "input": "inputs"}
@@ -129,3 +130,25 @@ def substitute(value: Any, variables: Mapping[str, Any]) -> Any:
     if isinstance(value, list):
         return [substitute(item, variables) for item in value]
     return _VARIABLE.sub(one, value) if isinstance(value, str) else value
+
+
+def resolve(
+    path: Any, variables: Mapping[str, Any] | None, flags: Mapping[str, Any]
+) -> tuple[Recipe, Storage]:
+    """The recipe from its file and the flags. Storage options stay out of it: it is stored."""
+    storage = Storage()
+
+    def without_storage(options: Mapping[str, Any]) -> dict[str, Any]:
+        rest = dict(options)
+        for name in ("storage_option", "storage_options"):
+            for protocol, own in parse_options(rest.pop(name, None)).items():
+                storage.options[protocol] = own | storage.options.get(protocol, {})
+        return rest
+
+    flags = without_storage(flags)
+    if variables:
+        flags |= {name: substitute(flags.get(name), variables) for name in ("inputs", "output")}
+    stored = (
+        without_storage(substitute(read_recipe(storage, path), variables or {})) if path else {}
+    )
+    return make_recipe(override(stored, flags)), storage

@@ -12,17 +12,25 @@ _ALIASES = {"s3a": "s3", "gcs": "gs", "abfs": "az", "abfss": "az", "azure": "az"
 _PROTOCOLS = {"s3", "gs", "az", "http", "ftp", "sftp", "hdfs", "memory", *_ALIASES}
 # Anything that is not known to be harmless counts as a secret.
 _PUBLIC = {
+    "ACL",
+    "SSEKMSKeyId",
+    "ServerSideEncryption",
+    "StorageClass",
     "account_host",
     "account_name",
+    "addressing_style",
     "anon",
     "endpoint_url",
     "host",
+    "max_concurrency",
     "port",
     "profile",
     "project",
     "region_name",
     "requester_pays",
+    "signature_version",
     "use_ssl",
+    "verify",
 }
 _PUBLIC_TOKENS = ("anon", "cloud", "google_default")
 _IN_URL = re.compile(r"(?<=://)[^/\s:@]*:[^/\s]*@|(?<=[?&])([\w-]+=)[^&\s'\"]+")
@@ -69,6 +77,17 @@ def public(options: Mapping[str, Any]) -> dict[str, Any]:
         or (key in _PUBLIC and redact(str(value)) == str(value))
         or (key == "token" and value in _PUBLIC_TOKENS)
     }
+
+
+def withheld(options: Mapping[str, Any]) -> list[str]:
+    """The names of the options that `public` leaves out."""
+    harmless, names = public(options), []
+    for key, value in options.items():
+        if isinstance(value, Mapping):
+            names += [f"{key}.{name}".lstrip(".") for name in withheld(value)]
+        elif key not in harmless:
+            names.append(key)
+    return names
 
 
 def _secrets(options: Mapping[str, Any]) -> list[str]:

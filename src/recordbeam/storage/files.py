@@ -12,6 +12,7 @@ import contextlib
 import errno
 import glob
 import io
+import logging
 import os
 import random
 import re
@@ -28,18 +29,25 @@ from typing import IO, Any, TypeVar
 import fsspec
 
 from recordbeam.errors import NoInputError, RecordbeamError, StorageError, UsageError
-from recordbeam.storage import credentials
+from recordbeam.storage import credentials, faults
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 ATTEMPTS = 4
+RETRY_SECONDS = 20  # From the first failure. The stores' own libraries have retried before that.
 REMOTE_BLOCK_BYTES = 8 * 2**20
 TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp")  # The name of a local file still being written.
-_EXTRAS = {"s3": "s3", "gs": "gcp", "az": "azure"}
+EXTRAS = {"s3": "s3", "gs": "gcp", "az": "azure"}
 _STAMPS = ("generation", "ETag", "etag", "mtime", "created")  # In listings and look-ups alike.
 _TIMES = ("mtime", "LastModified", "last_modified", "updated", "created")
 _FINAL = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError, TypeError)
+# Or else s3fs asks for a file's size before each whole read, and holds 500 MB for each upload.
+_DEFAULTS = {"s3": {"max_concurrency": 1}}
+
+logging.getLogger("gcsfs").addHandler(
+    logging.NullHandler()
+)  # It logs a traceback, and then raises.
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,13 +107,14 @@ class Storage:
             return fsspec.filesystem("file")
         try:
             options = {
+                **_DEFAULTS.get(family, {}),
                 **fsspec.get_filesystem_class(protocol)._get_kwargs_from_urls(url),
                 **self.options.get("", {}),
                 **self.options.get(family, {}),
                 "use_listings_cache": False,  # A stale size makes gcsfs and adlfs read short.
             }
         except ImportError as error:
-            extra = _EXTRAS.get(family)
+            extra = EXTRAS.get(family)
             remedy = f"Install recordbeam with its [{extra}] extra." if extra else str(error)
             raise UsageError(f"{protocol}:// needs a package that is missing. {remedy}") from None
         except ValueError:
@@ -119,7 +128,11 @@ class Storage:
             yield
         except RecordbeamError:
             raise
-        except (FileNotFoundError, NotADirectoryError):
+        except (FileNotFoundError, NotADirectoryError) as error:
+            if isinstance(error, NotADirectoryError) and doing == "write it":
+                raise StorageError(
+                    f"{shown(url)}: cannot write below a file. Choose another folder."
+                ) from None
             raise NoInputError(
                 f"{shown(url)}: cannot {doing}: no such file, folder or bucket. Check the path."
             ) from None
@@ -135,15 +148,22 @@ class Storage:
 
     def _call(self, url: str, doing: str, action: Callable[[Any], T]) -> T:
         with self.errors(url, doing, Exception):  # Each store has exceptions of its own.
-            fs = self._fs(url)
-            for attempt in range(0 if is_local(url) else ATTEMPTS - 1):
+            fs, deadline, attempt = self._fs(url), 0.0, 0
+            if is_local(url):
+                return action(fs)
+            while True:
                 try:
                     return action(fs)
-                except _FINAL:
-                    raise
-                except Exception:
-                    time.sleep(0.2 * 2**attempt * (1 + random.random()))
-            return action(fs)
+                except Exception as raised:
+                    error, attempt = faults.plain(raised), attempt + 1
+                    deadline = deadline or time.monotonic() + RETRY_SECONDS
+                    if (
+                        isinstance(error, _FINAL)
+                        or attempt == ATTEMPTS
+                        or time.monotonic() > deadline
+                    ):
+                        raise error from None
+                time.sleep(0.1 * 2**attempt * (1 + random.random()))
 
     def each(self, url: str, action: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """`action` on all items, several at once where requests to `url` are slow."""
@@ -166,6 +186,8 @@ class Storage:
         def find(fs: Any) -> dict[str, Any]:
             root = fs._strip_protocol(folder).rstrip("/") + "/"
             found = fs.find(folder, detail=True)
+            if isinstance(found, list):  # What adlfs gives for a file.
+                return {}
             return {n[len(root) :]: info for n, info in found.items() if n.startswith(root)}
 
         try:
@@ -216,7 +238,16 @@ class Storage:
         """The whole file, or the bytes from `start` up to `end`, in one request."""
         if start is not None and end is not None and start >= end:
             return b""
-        return bytes(self._call(url, "read it", lambda fs: fs.cat_file(url, start=start, end=end)))
+
+        def cat(fs: Any) -> bytes:
+            try:
+                return bytes(fs.cat_file(url, start=start, end=end))
+            except Exception as error:
+                if faults.status(error) == 416:  # It starts past the end.
+                    return b""
+                raise
+
+        return self._call(url, "read it", cat)
 
     def open(self, file: File, buffer_bytes: int = REMOTE_BLOCK_BYTES) -> IO[bytes]:
         """A buffered, seekable reader. A remote one makes a ranged request for each buffer."""
@@ -262,7 +293,7 @@ class Storage:
     def place(self, source: str, target: str) -> None:
         """Makes `target` a durable copy of `source`: a hard link, or a copy on the server."""
         if not is_local(target):
-            self._call(target, "copy to it", lambda fs: fs.cp_file(source, target))
+            self._call(target, "copy to it", lambda fs: _copy(fs, source, target))
             return
         with self.errors(target, "write it"), open(source, "rb") as original:
             os.makedirs(parent(target), exist_ok=True)
@@ -390,7 +421,22 @@ class _RangeReader(io.RawIOBase):
         return len(data)
 
 
+def _copy(fs: Any, source: str, target: str) -> None:
+    """Each library splits a copy that is too large for one request. Azure's is only started."""
+    fs.cp_file(source, target)
+    while credentials.family(protocol_of(target)) == "az":
+        blob = fs.service_client.get_blob_client(*fs.split_path(target)[:2])
+        copy = fsspec.asyn.sync(fs.loop, blob.get_blob_properties).copy
+        if copy.status in (None, "success"):
+            return
+        if copy.status != "pending":
+            raise OSError(f"the copy ended as {copy.status}: {copy.status_description}")
+        time.sleep(0.5)
+
+
 def _hidden(name: str) -> bool:
+    if name.lower().endswith((".jpg", ".jpeg", ".png")):  # Cameras write _DSC0001.JPG.
+        name = f"{parent(name)}/{basename(name).lstrip('_')}"
     return any(p.startswith(".") or (p.startswith("_") and "=" not in p) for p in name.split("/"))
 
 

@@ -1,0 +1,102 @@
+"""The runner's name and Beam's own options, checked before anything is submitted."""
+
+import argparse
+import copy
+import difflib
+import importlib
+import shlex
+import warnings
+from typing import Any, NoReturn
+
+from apache_beam.options import pipeline_options
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+
+from recordbeam.errors import RecordbeamWarning, UsageError
+
+RUNNERS = ("DirectRunner", "DataflowRunner", "FlinkRunner", "PortableRunner", "DaskRunner")
+_NEEDS = {  # The extra, a module that it brings, and the module with the runner's options.
+    "DataflowRunner": (
+        "gcp",
+        "google.cloud.storage",
+        "apache_beam.runners.dataflow.internal.apiclient",
+    ),
+    "DaskRunner": ("dask", "distributed", "apache_beam.runners.dask.dask_runner"),
+}
+
+
+class _Parser(pipeline_options._BeamArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"Beam's options: {message}.")
+
+
+def parse(runner: str, given: Any) -> tuple[str, PipelineOptions]:
+    """From --runner, and Beam's flags or a PipelineOptions, which is left as it is."""
+    if isinstance(given, PipelineOptions):
+        options = copy.deepcopy(given)
+        return _choose(runner, options.view_as(StandardOptions).runner), options
+    flags = shlex.split(given) if isinstance(given, str) else given or []
+    if not isinstance(flags, list | tuple) or not all(isinstance(flag, str) for flag in flags):
+        raise UsageError("beam_options takes a list of Beam's flags, or a PipelineOptions.")
+    first = _Parser(allow_abbrev=False, add_help=False)
+    first.add_argument("--runner")
+    runner = _choose(runner, first.parse_known_args(flags)[0].runner)
+    if flags:
+        _check(runner, list(flags))
+    return runner, PipelineOptions(list(flags))
+
+
+def _choose(ours: str, beams: Any) -> str:
+    name = _known(ours)
+    if beams is not None:
+        other = _known(beams if isinstance(beams, str) else type(beams).__name__)
+        if name not in (RUNNERS[0], other):
+            raise UsageError(f"--runner is {name}, but Beam's options say {other}. Give only one.")
+        name = other
+    extra, *modules = _NEEDS.get(name, ("",))
+    try:
+        for module in modules:
+            importlib.import_module(module)
+    except ImportError:
+        raise UsageError(
+            f"{name} needs a package that is missing. Install recordbeam with its [{extra}] extra."
+        ) from None
+    return name
+
+
+def _known(name: str) -> str:
+    short = name.rpartition(".")[2].lower().removesuffix("runner")
+    for known in RUNNERS:
+        if known.lower() == f"{short}runner":
+            return known
+    raise UsageError(
+        f'--runner "{name}" is not one of {", ".join(RUNNERS)}. PortableRunner reaches any other '
+        "through its job server."
+    )
+
+
+def _check(runner: str, flags: list[str]) -> None:
+    """Beam itself drops a flag that it does not know, and runs the job without it."""
+    parser = _Parser(allow_abbrev=False, add_help=False, conflict_handler="resolve")
+    for kind in PipelineOptions.__subclasses__():
+        kind._add_argparse_args(parser)
+    rest = parser.parse_known_args(flags, argparse.Namespace())[1]
+    names = [
+        word.partition("=")[0] for word in rest if word.startswith("-")
+    ]  # Values may be secret.
+    if names and runner in ("FlinkRunner", "PortableRunner"):
+        warnings.warn(
+            f"Beam's Python SDK does not know {', '.join(names)}. It applies only if the job "
+            "server does.",
+            RecordbeamWarning,
+            stacklevel=2,
+        )
+    elif names:
+        close = difflib.get_close_matches(names[0], parser._option_string_actions, 1, 0.8)
+        raise UsageError(
+            f"Beam has no option {names[0]} for {runner}. "
+            + (f"Did you mean {close[0]}?" if close else "recordbeam's own options go before --.")
+        )
+    elif rest:
+        raise UsageError(
+            "only Beam's flags go after --, each as --NAME=VALUE. Inputs go before it."
+        )

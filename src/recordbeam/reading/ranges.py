@@ -1,0 +1,64 @@
+"""Records in ranges that workers can read apart from each other."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from recordbeam.dataset.index import shard_offsets
+from recordbeam.dataset.locate import Located
+from recordbeam.dataset.manifest import Shard
+from recordbeam.reading.prefetch import changed
+from recordbeam.reading.sources import Blocks, file_blocks
+from recordbeam.storage.files import REMOTE_BLOCK_BYTES, File, Storage, shown
+from recordbeam.wire.frames import Place, walk
+from recordbeam.wire.spans import row_of
+
+RANGE_BYTES = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class Range:
+    """Some rows of a dataset's shard, or without `shard`, all of another writer's file.
+
+    Only an index tells where a record starts: the bytes that mark one can also occur within one.
+    """
+
+    number: int
+    file: File
+    root: str = ""
+    shard: Shard | None = None
+    rows: range = range(0)
+
+    def blocks(self, storage: Storage) -> Blocks:
+        if not self.shard:
+            yield from file_blocks(storage, Located([self.file]))
+            return
+        offsets, row = shard_offsets(storage, self.root, self.shard), self.rows.start
+        while row < self.rows.stop:
+            start = int(offsets[row])
+            stop = min(
+                max(int(row_of(offsets, start + REMOTE_BLOCK_BYTES)), row + 1), self.rows.stop
+            )
+            data = storage.read(self.file.url, start, int(offsets[stop]))
+            stored = walk(np.frombuffer(data, np.uint8))
+            if not np.array_equal(stored.offsets + start, offsets[row : stop + 1]):
+                raise changed(self.file, start + stored.nbytes)
+            yield Place(shown(self.file.url), row + 1, start), stored
+            row = stop
+
+
+def ranges(located: Located, range_bytes: int = RANGE_BYTES) -> Iterator[Range]:
+    if not (located.snapshot and located.shards):
+        yield from (Range(number, file) for number, file in enumerate(located.files))
+        return
+    number = 0
+    for file, shard in zip(located.files, located.shards, strict=True):
+        count = min(math.ceil(shard.bytes / range_bytes), shard.rows)
+        for i in range(count):
+            rows = range(shard.rows * i // count, shard.rows * (i + 1) // count)
+            yield Range(number + i, file, located.snapshot.root, shard, rows)
+        number += count
