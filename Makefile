@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 MXNET_VENV ?= .venv-mxnet
 MXNET_BASE_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.13
 ARGS ?=
 
 BIN := $(abspath $(VENV))/bin
@@ -16,12 +17,13 @@ export PATH := $(BIN):$(abspath $(VENV))/node/node_modules/.bin:$(PATH)
 WITH_MXNET := $$(test -f $(MXNET_VENV)/.ready && \
 	echo RECORDBEAM_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python)
 
-.PHONY: help demo test lint bench fuzz peers
+.PHONY: help demo test versions lint bench fuzz peers
 .NOTPARALLEL:
 
 help:
 	@echo "make demo    build a dataset of handwritten digits, read it back and train on it"
 	@echo "make test    run the tests (ARGS go to pytest)"
+	@echo "make versions  run the core tests on the lowest dependencies, and on Python 3.13"
 	@echo "make lint    ruff, strict mypy and the import rules"
 	@echo "make bench   measure speed and memory beside the peers (ARGS=--help for options)"
 	@echo "make fuzz    fuzz the parsers and the C extension"
@@ -32,6 +34,9 @@ demo: $(VENV)/.demo
 test: $(VENV)/.dev peers
 	env $(WITH_MXNET) $(BIN)/python -m pytest -q -rs --numprocesses auto --maxprocesses 4 \
 		--dist loadfile $(ARGS)
+
+versions: $(VENV)/.dev
+	.ci/versions $(NEWEST_PYTHON)
 
 # mypy and import-linter need the package as it is installed, with transforms/ and pipelines/ in it.
 lint: $(VENV)/.dev

@@ -42,9 +42,7 @@ def corpus():
 @pytest.fixture(scope="session")
 def sdk():
     """SageMaker SDK v2's writers and readers: the bytes to match."""
-    from sagemaker.amazon import common
-
-    return common
+    return pytest.importorskip("sagemaker.amazon.common")
 
 
 @pytest.fixture(scope="session")
