@@ -90,14 +90,11 @@ class Round:
             yield batch
 
 
-def _identity(task: Task) -> tuple[Any, ...]:
-    """Without what depends on the working folder, or on the other INPUTs' places."""
-    input, file = task.input, task.input.file
-    if task.files or task.text:  # A list's task holds its lines, so the rest of it may change.
-        files = [(own.url, own.size, own.stamp) for own in task.files]
-        return file.url, input.name, input.namesakes, task.line, task.row, task.text, files
-    where = file.url, file.size, file.stamp, input.name, input.namesakes
-    return *where, task.start, task.end, task.line, task.row
+def _identity(task: Task) -> bytes:
+    """All of it, but for what follows from the working folder, the other INPUTs or the clock."""
+    file, *files = (replace(own, modified=0.0) for own in (task.input.file, *task.files))
+    input = replace(task.input, file=file, shown="", argument=0, also=())
+    return documents.dump(replace(task, input=input, files=tuple(files)))
 
 
 class ScanRound(Round):
@@ -175,13 +172,18 @@ class WriteRound(Round):
 
     def fold(self, results: Iterable[tuple[int, Receipt]]) -> Plan:
         receipts = [receipt for _, receipt in sorted(results, key=lambda r: r[0])]
-        rows: collections.Counter[int] = collections.Counter()
-        for task, receipt in zip(self.plan.tasks, receipts, strict=True):
-            rows[task.input.argument] += receipt.tally.rows_read
-        for argument in sorted({input.argument for input in self.plan.inputs}):
-            if not rows[argument]:
-                raise no_rows(shown(self.recipe.inputs[argument]))
-        self.processor.source.check_labels(self.plan.inputs[0], rows.total())
+        # A task of images speaks for many inputs, and an empty file may have no task.
+        rows_of = [
+            *((input, 0) for input in self.plan.inputs if not input.file.size),
+            *((t.input, r.tally.rows_read) for t, r in zip(self.plan.tasks, receipts, strict=True)),
+        ]
+        found = dict.fromkeys((input.argument for input in self.plan.inputs), 0)
+        for input, count in rows_of:
+            found |= {n: found.get(n, 0) + count for n in (input.argument, *input.also)}
+        if empty := [argument for argument, count in found.items() if not count]:
+            raise no_rows(shown(self.recipe.inputs[min(empty)]))
+        rows = sum(receipt.tally.rows_read for receipt in receipts)
+        self.processor.source.check_labels(self.plan.inputs[0], rows)
         return with_shards(self.plan, receipts)
 
 
