@@ -10,8 +10,7 @@ MAPPED = {f"recordbeam.{name}": name for name in ("transforms", "pipelines", "pr
 setup(
     packages=[*find_packages("src"), *MAPPED],
     package_dir={"recordbeam": "src/recordbeam", **MAPPED},
-    include_package_data=True,  # As MANIFEST.in lists it.
-    exclude_package_data={"": ["*.c", "*.h"]},
+    include_package_data=True,  # As MANIFEST.in lists it. Staging sends the C files to workers.
     ext_modules=[
         Extension(
             "recordbeam.native._loops",

@@ -12,7 +12,7 @@ _ALARMISTS = ("", "apache_beam.runners.portability.fn_api_runner.fn_runner")
 
 
 class _LastResort(logging.Handler):
-    """Python's handler of last resort, for all but Beam. With it, Beam's basicConfig does nothing."""
+    """Python's handler of last resort, for all but Beam. It also stops Beam's basicConfig."""
 
     def emit(self, record: logging.LogRecord) -> None:
         handlers, logger = [], logging.getLogger(record.name)

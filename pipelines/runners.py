@@ -15,7 +15,7 @@ from recordbeam.transforms import rounds
 from recordbeam.transforms.workers import warn_of_secrets
 
 from recordbeam.building.job import Job
-from recordbeam.errors import UsageError
+from recordbeam.errors import RunnerError, UsageError
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import Storage, protocol_of, shown
 
@@ -195,6 +195,17 @@ class Portable(Staged):
         if self.workers and flink.parallelism == -1:  # Without it, Flink uses one slot.
             flink.parallelism = self.workers
 
+    def submit(self, job: Job) -> None:
+        import grpc
+
+        try:
+            super().submit(job)
+        except grpc.FutureTimeoutError:
+            address = self.options.view_as(views.PortableOptions).job_endpoint or "its port"
+            raise RunnerError(
+                f"no job server answers at {address}. Start it, or check --job_endpoint."
+            ) from None
+
     @property
     def title(self) -> str:
         return f"the job {self.result._job_id}"
@@ -232,7 +243,6 @@ class Dask(Runner):
         self._open.callback(self.result.client.close)
         if self.detached:
             distributed.fire_and_forget(self.result.futures)
-            self.result.client.nthreads()  # Its reply shows that the scheduler is still there.
 
     def close(self) -> None:
         self._open.close()

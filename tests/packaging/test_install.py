@@ -66,7 +66,7 @@ def test_the_wheel_is_abi3_and_holds_the_whole_package_and_nothing_else(source, 
     expected = {"recordbeam/native/_loops.abi3.so"}
     for folder in ("src/recordbeam", "transforms", "pipelines", "proto"):
         for path in (source / folder).rglob("*"):
-            if path.is_file() and path.suffix not in (".c", ".h"):
+            if path.is_file():
                 name = path.relative_to(source).as_posix().removeprefix("src/recordbeam/")
                 expected.add(f"recordbeam/{name}")
     assert names == expected
