@@ -142,13 +142,17 @@ class Gate:
     fault: object = None
 
 
-@pytest.fixture
-def gate(s3):
-    """The `s3` bucket, through a server that the test watches."""
-    from moto.server import DomainDispatcherApplication, create_backend_app
-    from werkzeug.serving import make_server
+@pytest.fixture(scope="session")
+def moto():
+    from moto.server import create_backend_app
 
-    moto = DomainDispatcherApplication(create_backend_app)
+    return create_backend_app("s3")
+
+
+@pytest.fixture
+def gate(s3, moto):
+    """The `s3` bucket, through a server that the test watches."""
+    from werkzeug.serving import make_server
 
     def serve(environ, respond):
         names = ("REQUEST_METHOD", "PATH_INFO", "QUERY_STRING")

@@ -38,8 +38,8 @@ def publish(report: beam.PCollection) -> beam.PCollection:
 
 
 def _lots(report: beam.PCollection, name: str) -> beam.PCollection:
-    title = name.title()
-    return report | f"Plan{title}" >> beam.FlatMap(_begin, name) | f"Spread{title}" >> Spread()
+    title, begin = name.title(), beam.FlatMap(_begin, name, on_dask(report.pipeline))
+    return report | f"Plan{title}" >> begin | f"Spread{title}" >> Spread()
 
 
 def _rounds(report: beam.PCollection, names: Sequence[str]) -> beam.PCollection:
@@ -53,8 +53,10 @@ def _start(_: None, job: Job) -> Report:
     return Report(job)
 
 
-def _begin(report: Report, name: str) -> list[Lot]:
-    return steps.begin(report.job, name, [report.failure])
+def _begin(report: Report, name: str, spare: bool) -> list[Lot]:
+    """Dask may mix the lots of two tries. With a spare in each, the gather still gets a report."""
+    lots = steps.begin(report.job, name, [report.failure])
+    return [*lots, Lot(report.job, name, -1, failure=lots[0].failure)] if spare else lots
 
 
 def _work(lot: Lot) -> Report:

@@ -97,13 +97,14 @@ def begin(job: Job, name: str, reports: Iterable[Failure | None] = ()) -> list[L
         return [Lot(job, name, failure=failed(job, error, -1))]
     monitor = job.monitor
     monitor.round, monitor.shares, monitor.total = name, {}, sum(map(round.size, pending))
-    groups = (
-        lots(round, list(keys))
-        if name == "write" and round.recipe.shuffle
-        else lots(round, pending)
-    )
-    groups = [group for group in groups if not done.issuperset(group)] or [[]]
-    return [Lot(job, name, i, tuple((n, keys[n]) for n in group)) for i, group in enumerate(groups)]
+    # A lot keeps its number and its items whatever is done, since Dask may repeat this step and
+    # then take some lots from each answer.
+    together = name == "write" and round.recipe.shuffle
+    return [
+        Lot(job, name, i, tuple((n, keys[n]) for n in group if together or n not in done))
+        for i, group in enumerate(lots(round, list(keys)))
+        if not done.issuperset(group)
+    ] or [Lot(job, name)]
 
 
 def work(lot: Lot) -> Failure | None:

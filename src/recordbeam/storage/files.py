@@ -444,7 +444,9 @@ def _file(url: str, info: dict[str, Any]) -> File:
     if is_local(url):  # The change time also moves when a tool puts the old mtime back.
         stamp = f"{info['mtime']!r}/{info['created']!r}"
     else:
-        stamp = str(next((info[key] for key in _STAMPS if info.get(key)), "")).strip('"')
+        mark = next((info[key] for key in _STAMPS if info.get(key)), "")
+        # A time may be a number in listings and a datetime in look-ups.
+        stamp = str(mark.timestamp() if isinstance(mark, datetime) else mark).strip('"')
     when = next((info[key] for key in _TIMES if info.get(key)), 0.0)
     when = datetime.fromisoformat(when) if isinstance(when, str) else when
     modified = when.timestamp() if isinstance(when, datetime) else float(when)
