@@ -1,0 +1,170 @@
+"""Translating, staging and submitting to a mock of Dataflow's API. No real Dataflow takes part."""
+
+import http.server
+import json
+import signal
+import subprocess
+import sys
+import tarfile
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import apache_beam as beam
+import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.portability.api import beam_runner_api_pb2
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.transforms.environments import EmbeddedPythonEnvironment
+
+import recordbeam as rb
+from recordbeam.storage.files import Storage
+from stores import wait_for
+
+pytestmark = pytest.mark.usefixtures("loopback_only")
+DETACH = "--no_wait_until_finish"
+IMAGE = "--sdk_container_image=their/own"
+
+
+@dataclass
+class Dataflow:
+    folder: Path
+    flags: list = field(default_factory=list)
+    calls: list = field(default_factory=list)
+    state: str = "JOB_STATE_RUNNING"
+
+    def staged(self, pattern):
+        return list(self.folder.rglob(pattern))
+
+
+@pytest.fixture
+def dataflow(tmp_path, monkeypatch):
+    mock = Dataflow(tmp_path / "staging")
+
+    class Api(http.server.BaseHTTPRequestHandler):
+        def answer(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
+            mock.calls.append((self.command, self.path.partition("?")[0], body))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"id": "job-1", "currentState": mock.state}).encode())
+
+        do_GET = do_POST = do_PUT = answer
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Api) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        mock.folder.mkdir()
+        mock.flags = [
+            *["--project=p", "--region=r", "--no_auth", f"--temp_location={mock.folder}"],
+            f"--staging_location={mock.folder}",
+            f"--dataflow_endpoint=http://localhost:{server.server_port}",
+            "--experiments=disable_logging_submission_environment",
+        ]
+        yield mock
+        server.shutdown()
+
+
+def test_the_submitted_graph_publishes_the_local_bytes_with_no_launcher(build, dataflow):
+    options = {"s3": build.options["s3"] | {"key": "me", "secret": "the-secret"}}
+    with pytest.warns(rb.RecordbeamWarning, match="s3.key, s3.secret may be secret"):
+        result = build(
+            "DataflowRunner", *dataflow.flags, DETACH, workers=9, storage_options=options
+        )
+    assert result.submitted == "the Dataflow job job-1"
+    ((method, path, body),) = dataflow.calls
+    assert (method, path) == ("POST", "/v1b3/projects/p/locations/r/jobs")
+    (pool,) = json.loads(body)["environment"]["workerPools"]
+    assert pool["autoscalingSettings"]["maxNumWorkers"] == 9
+    name = f"recordbeam-{rb.__version__}.tar.gz"
+    assert {package["name"] for package in pool["packages"]} == {name, "extra_packages.txt"}
+    with tarfile.open(*dataflow.staged(name)) as archive:
+        files = {own.name.partition("/")[2]: archive.extractfile(own).read() for own in archive}
+    assert {"recordbeam/native/encode.c", "recordbeam/transforms/shards.py"} < set(files)
+    setup = files["setup.py"].decode()
+    assert f"apache-beam=={beam.__version__}" in setup and "s3fs" in setup and "adlfs" not in setup
+
+    graph = dataflow.staged("pipeline.pb")[0].read_bytes()
+    assert len(graph) < 500_000 and b"the-secret" not in graph + body
+    pipeline = beam_runner_api_pb2.Pipeline.FromString(graph)
+    for environment in pipeline.components.environments.values():
+        environment.CopyFrom(EmbeddedPythonEnvironment.default().to_runner_api(None))
+    assert "manifest.json" not in build.files()
+    FnApiRunner().run_via_runner_api(pipeline, PipelineOptions([]))
+    assert build.gave_the_local_bytes()
+
+
+def test_the_graph_does_not_grow_with_the_inputs(dataflow, tmp_path):
+    sizes = []
+    for count in (1, 2000):
+        (folder := tmp_path / f"in-{count:04}").mkdir()
+        for n in range(count):
+            (folder / f"{n}.csv").write_text("y,x\n1,2\n")
+        flags = [*dataflow.flags, DETACH, IMAGE]
+        out = f"{folder.as_uri()}-out"
+        rb.build(folder.as_uri(), out, label="y", runner="dataflow", beam_options=flags)
+        sizes.append(
+            max(dataflow.staged("pipeline.pb"), key=lambda p: p.stat().st_mtime).stat().st_size
+        )
+    assert sizes[1] < sizes[0] + 2000
+
+
+def test_a_custom_image_gets_no_package(build, dataflow):
+    build("DataflowRunner", *dataflow.flags, DETACH, IMAGE)
+    assert b"their/own" in dataflow.calls[0][2] and not dataflow.staged("*.tar.gz")
+
+
+def test_a_setup_file_is_staged_beside_the_package(build, dataflow, tmp_path, monkeypatch):
+    from apache_beam.runners.portability.stager import Stager
+
+    (setup := tmp_path / "project/setup.py").parent.mkdir()
+    setup.write_text("from setuptools import setup\nsetup(name='mine', version='1')")
+    real = Stager._build_setup_package
+    arguments = [sys.executable, "setup.py", "-q", "sdist", "--dist-dir"]  # It needs no index.
+    monkeypatch.setattr(
+        Stager, "_build_setup_package", lambda file, to, _: real(file, to, [*arguments, to])
+    )
+    build("DataflowRunner", *dataflow.flags, DETACH, f"--setup_file={setup}")
+    names = {path.name for path in dataflow.staged("*.tar.gz")}
+    assert names == {"workflow.tar.gz", f"recordbeam-{rb.__version__}.tar.gz"}
+
+
+def test_a_job_that_fails_by_itself_is_a_runner_error(build, dataflow):
+    dataflow.state = "JOB_STATE_FAILED"
+    with pytest.raises(rb.RunnerError, match="the pipeline failed.*FAILED"):
+        build("DataflowRunner", *dataflow.flags, IMAGE)
+    assert build.files() == []
+
+
+def test_a_job_that_is_out_of_reach_keeps_its_plan(build, dataflow, monkeypatch):
+    from apache_beam.runners.dataflow.dataflow_runner import DataflowPipelineResult
+
+    def disconnect(self):
+        raise ConnectionError("the network is down")
+
+    monkeypatch.setattr(DataflowPipelineResult, "wait_until_finish", disconnect)
+    with pytest.raises(rb.RunnerError, match="job-1, which may still be running.*network is down"):
+        build("DataflowRunner", *dataflow.flags, IMAGE)
+    assert [name.rpartition("/")[2] for name in build.files()] == ["plan.json"]
+
+
+def test_ctrl_c_cancels_the_job(build, dataflow):
+    command = [
+        sys.executable,
+        "-m",
+        "recordbeam",
+        *build.command("dataflow", *dataflow.flags, IMAGE),
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as launcher:
+        try:
+            wait_for(lambda: launcher.poll() or any(call[0] == "GET" for call in dataflow.calls))
+            launcher.send_signal(signal.SIGINT)
+            printed = launcher.communicate(timeout=60)[1]
+        finally:
+            launcher.kill()
+    assert launcher.returncode == 130 and "the Dataflow job job-1 was cancelled" in printed
+    (cancel,) = [json.loads(body) for method, _, body in dataflow.calls if method == "PUT"]
+    assert cancel["requestedState"] in ("JOB_STATE_CANCELLED", 5)
+    assert Storage(build.options).tree(f"{build.url}/out") == {}
