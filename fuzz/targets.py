@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 
-from fuzz import text
+from fuzz import images, text
 from recordbeam import DataError, native
 from recordbeam.wire import codec, frames, reference
 from recordbeam.wire.frames import Place
@@ -90,4 +90,9 @@ TARGETS = {
     "csv_file": (text.whole_input(".csv", label=-1), text.csv_seeds),
     "libsvm_file": (text.whole_input(".libsvm"), text.libsvm_seeds),
     "json_file": (text.whole_input(".jsonl", label="y"), text.json_seeds),
+    "idx_file": (text.whole_input("-idx3-ubyte", format="idx", no_label=True), images.idx_seeds),
+    "list_lines": (images.check_list, images.list_seeds),
+    "list_file": (text.whole_input(".lst"), images.list_seeds),
+    "rec_index": (images.check_index, images.index_seeds),
+    "rec_file": (images.check_pack, images.pack_seeds),
 }

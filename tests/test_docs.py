@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")])
 FENCE = re.compile(r"^( *)(`{3,})(\w*).*\n((?s:.*?))^\1\2$", re.MULTILINE)
 SHELLS, PYTHONS = ("sh", "bash", "shell"), ("python", "py")
 

@@ -17,7 +17,7 @@ from recordbeam.errors import RecordbeamWarning, UsageError
 from recordbeam.recipe.loading import make_recipe
 from recordbeam.recipe.options import flag, group
 from recordbeam.storage.files import Storage
-from recordbeam.wire.rows import Rows
+from recordbeam.wire.rows import Blobs, Rows
 
 _ONLY_FOR_BUILDS = [
     name
@@ -48,17 +48,25 @@ class Inputs:
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_processor": None}
 
+    @property
+    def packed(self) -> str:
+        """The content type, if its rows come as framed records."""
+        return self._plan.layout.packed if self._plan.layout else ""
+
     def __len__(self) -> int:
         return len(self._plan.tasks)
 
     def rows(self, number: int) -> Iterator[Rows]:
+        return (rows for rows in self.records(number) if isinstance(rows, Rows))
+
+    def records(self, number: int) -> Iterator[Rows | Blobs]:
         """The good rows of one task. Once every task has been read, the build's warnings come."""
         processor = self._processor = self._processor or Processor(self._storage, self._plan)
         tally = Tally()
         for batch_number, batch in enumerate(processor.parse(number)):
             for converted in processor.convert(number, batch_number, batch):
                 tally.add(converted.tally)
-                yield from (r.rows for r in converted.channels.values() if isinstance(r.rows, Rows))
+                yield from (records.rows for records in converted.channels.values())
         self._tallies[number] = tally
         if not self._accounted and len(self._tallies) == len(self):
             self._account(processor)  # If it raises, it does so again on the next pass.

@@ -68,8 +68,8 @@ def bad_rows_error(first: str | None, allowed: str, found: str = "more") -> Data
 def require_unchanged(file: File, now: File | None) -> None:
     if now is None or (now.size, now.stamp) != (file.size, file.stamp):
         raise InputChangedError(
-            f"{shown(file.url)} {'changed' if now else 'vanished'} during the build, so nothing was "
-            "published. Run the command again once the input is complete."
+            f"{shown(file.url)} {'changed' if now else 'vanished'} during the build, so nothing "
+            "was published. Run the command again once the input is complete."
         )
 
 

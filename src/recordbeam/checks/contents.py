@@ -48,7 +48,7 @@ class Contents:
 
 def read_facts(storage: Storage, located: Located) -> Facts:
     facts = Facts()
-    for _, rows in payloads.runs(file_blocks(storage, located)):
+    for _, rows in payloads.runs(file_blocks(storage, located), faces=bool(located.spans)):
         facts = facts.merge(Facts.of(rows))
     return facts
 

@@ -7,20 +7,12 @@ from typing import Any
 import numpy as np
 
 from recordbeam.errors import DataError
-from recordbeam.wire import codec, frames, reference
+from recordbeam.images.kinds import format_of
+from recordbeam.wire import codec, mxnet, reference
 from recordbeam.wire.frames import Place
 from recordbeam.wire.rows import Blobs, Rows, Stack
 
 BYTES = "uint8"  # The type under which Rows hold a Bytes value, its strings back to back.
-_IMAGE_HEADER_BYTES = 24
-_IMAGE_SIGNATURES = {b"\xff\xd8\xff": "JPEG", b"\x89PNG": "PNG"}
-
-
-def image_format(stored: bytes) -> str | None:
-    """JPEG or PNG, if the record is MXNet's: a header, the labels that it counts, and an image."""
-    payload = frames.MAGIC.join(frames.parts(stored))
-    start = _IMAGE_HEADER_BYTES + 4 * int.from_bytes(payload[:4], "little")
-    return next((v for k, v in _IMAGE_SIGNATURES.items() if payload.startswith(k, start)), None)
 
 
 def record(stored: bytes, place: Place) -> Any:
@@ -28,17 +20,26 @@ def record(stored: bytes, place: Place) -> Any:
     try:
         return reference.parse_record(stored, place)
     except DataError:
-        if not (image := image_format(stored)):
+        if not mxnet.is_image_record(stored):
             raise
+    image = format_of(mxnet.parse(stored, place).content) or "with no image"
     raise DataError(
         f"{place}: the file holds MXNet image records ({image}), not RecordIO-protobuf. Only "
         "image-classification and object-detection read them, as application/x-recordio."
     )
 
 
-def runs(blocks: Iterable[tuple[Place, Blobs]]) -> Iterator[tuple[Place, Rows]]:
-    """Every record, in runs that share their tensors' names, types and kinds."""
+def runs(
+    blocks: Iterable[tuple[Place, Blobs]], *, images: bool = True, faces: bool = False
+) -> Iterator[tuple[Place, Rows]]:
+    """Every record, in runs that share their tensors' names, types and kinds.
+
+    Of MXNet's image records, these are the labels alone.
+    """
     for place, stored in blocks:
+        if images and mxnet.is_image_record(stored[0]):
+            yield place, mxnet.label_rows(mxnet.parse_all(stored, place), faces=faces)
+            continue
         done = 0
         try:
             for here, rows in codec.decode_runs(stored, place):

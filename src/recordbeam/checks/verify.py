@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from recordbeam.checks import payloads
-from recordbeam.checks.algorithms import PROTOBUF
+from recordbeam.checks import images, payloads
+from recordbeam.checks.algorithms import IMAGES, PROTOBUF
 from recordbeam.checks.contents import Contents, size_of
 from recordbeam.checks.facts import Facts
 from recordbeam.checks.rules import Channel, Verdict, judge, rules_for
@@ -23,9 +23,11 @@ from recordbeam.dataset.locate import Located, PathLike, locate
 from recordbeam.dataset.manifest import NAME, Entry, Shard, read_entry
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import DataError, RecordbeamWarning, UsageError
-from recordbeam.reading.sources import Blocks, file_blocks
+from recordbeam.reading import packs
+from recordbeam.reading.sources import Blocks, file_blocks, within
 from recordbeam.storage.files import File, Storage, absolute, basename, shown
 from recordbeam.wire.frames import Place
+from recordbeam.wire.mxnet_index import path_beside
 from recordbeam.wire.rows import Rows
 from recordbeam.wire.spans import Array
 
@@ -96,13 +98,15 @@ def examine(
     else:
         files = locate(storage, url, channel, version).files
         known = {file.url for file in files}
+        known |= set() if rules else {path_beside(file.url) for file in files}
         passed_over = [file for file in storage.tree(url).values() if file.url not in known]
         (result.errors if rules else result.warnings).extend(
             f"{shown(file.url)}: a hidden, marker or index file, not a shard. {_STRAY}"
             for file in passed_over
         )
+        wanted = rules.content_type if rules else None
         name = basename(url) if rules and basename(url) in rules.channels else "train"
-        scans = {name: storage.each(url, functools.partial(_scan, storage), files)}
+        scans = {name: storage.each(url, functools.partial(_scan, storage, wanted=wanted), files)}
 
     channels = {}
     for name, found in scans.items():
@@ -117,7 +121,8 @@ def examine(
             "bytes": sum(scan.file.size for scan in found),
         }
     every = [scan for found in scans.values() for scan in found]
-    _compare(every, result, ragged=bool(snapshot or (rules and not rules.ragged)))
+    pictures = any(scan.images for scan in every)
+    _compare(every, result, ragged=bool(snapshot or pictures or (rules and not rules.ragged)))
     if not every or any(scan.fault for scan in every):
         return result  # The facts are of some records only.
     manifest = snapshot.manifest if snapshot else None
@@ -128,7 +133,7 @@ def examine(
         result.verdict = judge(
             algorithm,
             channels,
-            content_type=manifest.content_type if manifest else PROTOBUF,
+            content_type=manifest.content_type if manifest else IMAGES if pictures else PROTOBUF,
             objective=objective or recipe.get("objective"),
             classes=manifest.classes if manifest else None,
             unread={name: manifest.rows(name) for name in manifest.channels} if manifest else {},
@@ -146,6 +151,7 @@ class _Scan:
     facts: Facts = field(default_factory=Facts)
     first: Rows | None = None
     fault: str | None = None
+    images: bool = False
 
 
 def _merged(parts: Iterable[Facts]) -> Facts:
@@ -167,15 +173,31 @@ def _differs(place: Place, rows: Rows, first: Rows, other: str) -> str:
     )
 
 
-def _scan(storage: Storage, file: File, root: str = "", shard: Shard | None = None) -> _Scan:
+def _scan(
+    storage: Storage,
+    file: File,
+    root: str = "",
+    shard: Shard | None = None,
+    wanted: str | None = None,
+) -> _Scan:
+    """`wanted` is the content type of the algorithm, if one was named."""
     scan = _Scan(file)
     try:
         if not file.size:
             raise DataError(f"{shown(file.url)}: the file is empty. Remove it, or write it again.")
-        blocks = file_blocks(storage, Located([file]))
+        located = Located([file])
+        scan.images = wanted != PROTOBUF and packs.holds_images(storage, located)
+        blocks = file_blocks(storage, located)
+        if index := packs.index_beside(storage, file):
+            blocks = images.indexed(blocks, storage, file, index)
         if shard:
             blocks = _as_listed(blocks, shown(file.url), shard, storage, root)
-        for place, rows in payloads.runs(blocks):
+        if scan.images:
+            located = packs.without_ranges(storage, located)
+            blocks = images.decodable(
+                within(blocks, located.spans.get(file.url)), required=bool(wanted)
+            )
+        for place, rows in payloads.runs(blocks, images=scan.images, faces=bool(located.spans)):
             scan.first = scan.first or rows.take(np.arange(1))
             if _layout(rows) != _layout(scan.first):
                 raise DataError(_differs(place, rows, scan.first, "record 1"))

@@ -101,26 +101,34 @@ def verify(
 def export(
     path: options.Path,
     output: Annotated[
-        str, typer.Option("-o", "--output", help="A .csv, .parquet, .libsvm or .npz file, or URL.")
+        str,
+        typer.Option(
+            "-o",
+            "--output",
+            help="A .csv, .parquet, .libsvm, .npz or .idx file, or a folder for images.",
+        ),
     ],
     join: Annotated[
         str | None,
         typer.Option(metavar="DATASET", help="Put a batch transform's output beside its ids."),
     ] = None,
     format: Annotated[
-        str | None, typer.Option(help="csv, parquet, libsvm or npz, if not the extension.")
+        str | None,
+        typer.Option(help="csv, parquet, libsvm, npz, idx or images, if not the extension."),
     ] = None,
     index_base: Annotated[int, typer.Option(help="LibSVM's first index: 0 or 1.")] = 1,
     channel: options.Channel = None,
     version: options.Version = None,
     storage_option: options.StorageOptions = None,
 ) -> None:
-    """Turn records or predictions back into CSV, Parquet, LibSVM or NPZ.
+    """Turn records or predictions back into CSV, Parquet, LibSVM, NPZ or a folder of images.
 
     \b
     Examples:
       recordbeam export out/train -o train.parquet
       recordbeam export s3://bucket/predictions/ --join out -o scores.csv
+      recordbeam export train.rec -o photos
+      recordbeam export train.rec -o train.idx
     """
     from recordbeam.exporting import export as exporting
     from recordbeam.storage.files import absolute, shown

@@ -8,6 +8,7 @@ import numpy as np
 
 from recordbeam.dataset.manifest import Shard, damaged, read_entry
 from recordbeam.storage.files import Storage, shown
+from recordbeam.wire import mxnet_index
 from recordbeam.wire.spans import Array, offsets_of
 
 
@@ -16,8 +17,7 @@ def dump_sizes(offsets: Array) -> bytes:
 
 
 def dump_idx(offsets: Array, first_key: int) -> bytes:
-    lines = enumerate(offsets[:-1].tolist(), first_key)
-    return "".join(f"{key}\t{offset}\n" for key, offset in lines).encode()
+    return mxnet_index.dump(range(first_key, first_key + len(offsets) - 1), offsets[:-1].tolist())
 
 
 def shard_offsets(storage: Storage, root: str, shard: Shard) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from recordbeam.dataset import versions
 from recordbeam.dataset.manifest import DATA_PATH, NAME, Shard
@@ -24,6 +24,8 @@ class Located:
     files: list[File]
     snapshot: Snapshot | None = None
     channel: str | None = None
+    # By URL, for InsightFace's packs: the bytes of the file that hold its images.
+    spans: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     @property
     def shards(self) -> list[Shard] | None:

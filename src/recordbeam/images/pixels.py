@@ -132,3 +132,12 @@ def final_size(size: Size, resize: int | None, square: bool) -> Size:
 def check(data: bytes) -> None:
     """Raises unless the whole image decodes. It takes a fraction of a full decode for a JPEG."""
     load(opened(data), (1, 1))
+
+
+def covering(image: Image.Image, size: Size) -> Image.Image:
+    """The image, enlarged if it must be for `size` to fit in it."""
+    if (factor := max(size[0] / image.width, size[1] / image.height)) <= 1:
+        return image
+    grown = max(size[0], int(image.width * factor)), max(size[1], int(image.height * factor))
+    require_within_limit(grown, "would have")
+    return image.resize(grown, Image.Resampling.BILINEAR)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import itertools
 import math
 from collections.abc import Iterator
@@ -13,9 +14,11 @@ import numpy as np
 from recordbeam.checks import payloads
 from recordbeam.dataset.columns import UNSEEN, Block, Columns, columns_of
 from recordbeam.dataset.locate import Located
+from recordbeam.images.kinds import format_of
+from recordbeam.reading import packs
 from recordbeam.reading.sources import file_blocks
 from recordbeam.storage.files import Storage
-from recordbeam.wire import reference
+from recordbeam.wire import mxnet, reference
 from recordbeam.wording import counted, printable, size_text, some
 
 SHOWN_VALUES = 16
@@ -25,17 +28,21 @@ _NOT_JSON = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 def first_records(storage: Storage, located: Located, count: int) -> Iterator[dict[str, Any]]:
     """Whole records, as `head --json` prints them. Nothing is read far past the last."""
+    if images := packs.holds_images(storage, located):
+        located = packs.without_ranges(storage, located)
     stored = (
         (place.after(block, number), block[number])
         for place, block in file_blocks(storage, located)
         for number in range(len(block))
     )
     for place, data in itertools.islice(stored, count):
+        where = {"file": place.path, "record": place.record, "offset": place.offset}
+        if images:
+            yield where | _image(mxnet.parse(data, place))
+            continue
         record = payloads.record(data, place)
         yield {
-            "file": place.path,
-            "record": place.record,
-            "offset": place.offset,
+            **where,
             **{name: _text(getattr(record, name)) for name in _TEXTS if record.HasField(name)},
             **{
                 group: {
@@ -47,6 +54,25 @@ def first_records(storage: Storage, located: Located, count: int) -> Iterator[di
                 for group in ("features", "label")
             },
         }
+
+
+def _image(record: mxnet.ImageRecord) -> dict[str, Any]:
+    """Of the image itself, only what its header says."""
+    from recordbeam.images import pixels
+
+    image: dict[str, Any] = {"format": format_of(record.content), "bytes": len(record.content)}
+    with contextlib.suppress(pixels.BadImageError):
+        opened = pixels.opened(record.content)
+        image |= {"mode": opened.mode, "width": opened.width, "height": opened.height}
+    label = {"dtype": "float32", "shape": [len(record.labels)], "values": _shortest(record.labels)}
+    return {"uid": str(record.id), "features": {}, "label": {"values": label}, "image": image}
+
+
+def _image_text(image: dict[str, Any]) -> str:
+    what = f"damaged or too large {image['format']}" if image["format"] else "not an image"
+    if "mode" in image:
+        what = f"{image['format']} {image['mode']} {image['width']} x {image['height']}"
+    return f"{what}, {size_text(image['bytes'])}"
 
 
 def _text(text: str | bytes) -> str:
@@ -88,6 +114,8 @@ def head_text(storage: Storage, located: Located, count: int) -> Iterator[str]:
                 known = classes if (group, name) == ("label", "values") else []
                 text = _tensor_text(tensor, blocks.get(name, []), known)
                 yield f"  {group:8}  {printable(name)} {text}"
+        if "image" in record:
+            yield f"  {'image':8}  {_image_text(record['image'])}"
 
 
 def _tensor_text(tensor: dict[str, Any], blocks: list[Block], classes: list[str]) -> str:

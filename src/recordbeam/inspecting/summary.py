@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from recordbeam.checks.algorithms import PROTOBUF
+from recordbeam.checks.algorithms import IMAGES, PROTOBUF
 from recordbeam.dataset import versions
 from recordbeam.dataset.channels import find_channels
 from recordbeam.dataset.locate import Located, PathLike, locate
@@ -63,13 +63,16 @@ def _tensors(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
 
 def _files(storage: Storage, located: Located) -> dict[str, Any]:
     from recordbeam.checks.contents import Contents, read_facts, size_of  # Loads NumPy.
+    from recordbeam.reading import packs
 
+    if images := packs.holds_images(storage, located):
+        located = packs.without_ranges(storage, located)
     facts = read_facts(storage, located)
     contents = Contents.of(facts)
     main = contents.features.get("values")
     summary: dict[str, Any] = {
         "dataset": False,
-        "content_type": PROTOBUF,
+        "content_type": IMAGES if images else PROTOBUF,
         "rows": facts.rows,
         "shards": len(located.files),
         "bytes": sum(file.size for file in located.files),
@@ -79,6 +82,12 @@ def _files(storage: Storage, located: Located) -> dict[str, Any]:
         "uid": contents.uid,
         "uniform": contents.uniform,
     }
+    if images:
+        indexes = [packs.index_beside(storage, file) for file in located.files]
+        for file, index in zip(located.files, indexes, strict=True):
+            if index:
+                packs.listed_offsets(storage, file, index)
+        summary |= {"indexed": all(indexes), "insightface": bool(located.spans)}
     for group, tensors in (("features", facts.features), ("labels", facts.labels)):
         for name, tensor in tensors.items():
             values = {"least": tensor.least, "greatest": tensor.greatest, "nans": tensor.nans}
@@ -154,7 +163,12 @@ def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         for name, tensor in summary[group].items():
             yield word, f"{printable(name)}: {_tensor_text(tensor)}"
         if not summary[group]:
-            yield word, "none"
+            images = group == "features" and summary["content_type"] == IMAGES
+            yield word, "an encoded image" if images else "none"
+    if "indexed" in summary:
+        yield "index", "beside it" if summary["indexed"] else "none"
+    if summary.get("insightface"):
+        yield "layout", "InsightFace's; its records of ranges are not counted"
     if summary["uid"]:
         yield "uid", "yes"
     if not summary.get("uniform", True):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,9 @@ from recordbeam.reading.sources import (
     stream_blocks,
 )
 from recordbeam.storage.files import Storage
-from recordbeam.wire import codec
+from recordbeam.wire import codec, mxnet
 from recordbeam.wire.frames import Place
-from recordbeam.wire.rows import Rows, Stack
+from recordbeam.wire.rows import Blobs, Rows, Stack
 from recordbeam.wire.spans import Array
 
 
@@ -51,7 +51,17 @@ def read(
         blocks, size = file_blocks(storage, located), sum(file.size for file in located.files)
     else:
         blocks = stream_blocks(source)
-    return to_arrays(codec.decode_blocks(blocks), features, label, size)
+    return to_arrays(codec.decode_blocks(_not_images(blocks)), features, label, size)
+
+
+def _not_images(blocks: Iterable[tuple[Place, Blobs]]) -> Iterator[tuple[Place, Blobs]]:
+    for place, stored in blocks:
+        if not place.offset and mxnet.is_image_record(stored.data[: mxnet.SNIFF_BYTES].tobytes()):
+            raise DataError(
+                f"{place.path} holds MXNet image records, which need not form one array. Read "
+                "them with rb.open(path), or with rb.batches(path, data_shape=(3, 224, 224))."
+            )
+        yield place, stored
 
 
 def to_arrays(

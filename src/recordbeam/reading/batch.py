@@ -11,6 +11,7 @@ import numpy as np
 
 from recordbeam.errors import DataError, UsageError
 from recordbeam.reading.sample import as_sample, split
+from recordbeam.reading.scaling import Scaling
 from recordbeam.wire.rows import Blobs, Rows, Stack
 from recordbeam.wire.spans import Array
 
@@ -109,6 +110,7 @@ class Collation:
     data_shape: tuple[int, ...] | None = None
     features: str | None = None
     label: str | None = None
+    scaling: Scaling | None = None
 
     def __post_init__(self) -> None:
         for option in ("padding", "label_padding"):
@@ -176,6 +178,9 @@ class Collation:
         if self.data_shape is not None:
             name = main_name(features, self.features, "features")
             features[name] = _reshaped(features.get(name), self.data_shape)
+        if self.scaling and self.scaling.changes(rows):
+            name = main_name(features, self.features, "features")
+            features[name] = self.scaling.applied(features[name], len(rows))
         size = len(rows) + num_pad
         return Batch(size, num_pad, features, arrays["label"], lengths, rows.uids, main)
 

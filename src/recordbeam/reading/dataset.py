@@ -9,12 +9,16 @@ from typing import Any, overload
 
 from recordbeam.dataset.locate import PathLike, locate
 from recordbeam.errors import UsageError
+from recordbeam.images.kinds import format_of
+from recordbeam.reading import packs
 from recordbeam.reading.batch import collate
 from recordbeam.reading.decoding import Decoder, RecordDecoder
+from recordbeam.reading.pictures import ImageDecoder
 from recordbeam.reading.sample import Sample
 from recordbeam.reading.shards import Shards
 from recordbeam.reading.sources import file_blocks, is_path, is_pipe
 from recordbeam.storage.files import Storage
+from recordbeam.wire import mxnet
 from recordbeam.wire.frames import Place
 
 
@@ -72,11 +76,14 @@ def open(
     *,
     channel: str | None = None,
     version: int | str | None = None,
+    decode: bool | None = None,
     storage_options: Any = None,
 ) -> Dataset:
     """The records of a dataset, channel, file, folder or glob, with `len`, `ds[i]` and iteration.
 
-    Files that are not part of a dataset are read through once, to find their records.
+    Files that are not part of a dataset are read through once, to find their records, unless an
+    .idx is beside them. The feature of an image record is its pixels, uint8 [height, width, 3],
+    or with `decode=False` its bytes. The default decodes if the first record holds an image.
     """
     if not is_path(path) or is_pipe(path):
         raise UsageError(
@@ -84,4 +91,10 @@ def open(
             "pipes with rb.batches or rb.read."
         )
     storage = Storage(storage_options)
-    return Dataset(Shards(storage, locate(storage, path, channel, version)), RecordDecoder())
+    located = locate(storage, path, channel, version)
+    if not packs.holds_images(storage, located):
+        return Dataset(Shards(storage, located), RecordDecoder())
+    shards = Shards(storage, located := packs.without_ranges(storage, located))
+    if decode is None and len(shards):
+        decode = format_of(mxnet.parse(*shards.stored(0)).content) is not None
+    return Dataset(shards, ImageDecoder(faces=bool(located.spans), decode=bool(decode)))

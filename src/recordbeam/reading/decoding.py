@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
 from recordbeam.errors import DataError
+from recordbeam.reading.batch import Where
 from recordbeam.reading.sample import Sample, sample_of
 from recordbeam.wire import codec, reference
 from recordbeam.wire.frames import Place
@@ -32,10 +33,13 @@ class Chunk:
         return cls(stored, numbers, lambda row: first.after(stored, row))
 
 
+Decoded = Iterator[tuple[Where, Iterable[Rows]]]  # Batches, and the places of their rows.
+
+
 class Decoder(Protocol):
     """It must pickle, and be safe under threads."""
 
-    def rows(self, chunk: Chunk, epoch: int) -> Iterator[Rows]:
+    def decoded(self, chunks: Iterable[Chunk], epoch: int) -> Decoded:
         """One row for each record, in order, in batches of any size."""
 
     def sample(self, stored: bytes, place: Place) -> Sample:
@@ -48,7 +52,10 @@ class RecordDecoder:
     def __init__(self) -> None:
         self._template: Template | None = None  # Spares parsing the first record of each chunk.
 
-    def rows(self, chunk: Chunk, epoch: int) -> Iterator[Rows]:
+    def decoded(self, chunks: Iterable[Chunk], epoch: int) -> Decoded:
+        return ((chunk.place, self._rows(chunk)) for chunk in chunks)
+
+    def _rows(self, chunk: Chunk) -> Iterator[Rows]:
         if (template := self._template) and (rows := template.decode(chunk.stored)):
             yield rows
             return

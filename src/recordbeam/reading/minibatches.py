@@ -7,23 +7,28 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from recordbeam.dataset.locate import Located, locate
 from recordbeam.errors import UsageError
+from recordbeam.reading import packs, pictures, scaling
 from recordbeam.reading.batch import Collation, Lengths, sample_rows
 from recordbeam.reading.dataset import Dataset
-from recordbeam.reading.decoding import RecordDecoder
+from recordbeam.reading.decoding import Decoder, RecordDecoder
 from recordbeam.reading.iterator import BatchIterator, Schedule
 from recordbeam.reading.orders import Files, Memory, Order, Stream, Tasks
+from recordbeam.reading.pictures import EitherDecoder, ImageDecoder
 from recordbeam.reading.sample import Sample, as_numbers, by_name, holds_arrays, is_record
 from recordbeam.reading.sources import Blocks, is_path, is_pipe, pipe_blocks, stream_blocks
 from recordbeam.storage.files import Storage, absolute, is_local, shown
-from recordbeam.wire.frames import MAGIC
-from recordbeam.wire.rows import Rows, Stack
+from recordbeam.wire.frames import MAGIC, Place
+from recordbeam.wire.rows import Blobs, Rows, Stack
 from recordbeam.writing import require_same_count
+
+if TYPE_CHECKING:
+    from recordbeam.building.direct import Inputs
 
 PIPE_WAIT_SECONDS = 120  # SageMaker makes an epoch's FIFO only after the one before is closed.
 
@@ -58,6 +63,11 @@ def batches(
     the data, `seed` and the epoch. Each of `world_size` ranks gets its own rows, in the same number
     of batches. The padding options are those of `rb.collate`, and `group_by_length` puts rows of
     similar length together. `data_shape` reshapes each row of `data`.
+
+    Images become float32 [rows, channels, height, width], or stay uint8 with `dtype="uint8"`. They
+    are decoded on `threads`, scaled to a shorter edge of `resize`, cut to `data_shape` in the
+    middle or with `random_crop`, and flipped if `mirror` is True or "random". Any dense `data`
+    takes `mean`, `std` and `scale`, `layout` ("NCHW" or "NHWC") and `flat`.
     """
     schedule = Schedule(
         batch_size=batch_size,
@@ -75,13 +85,36 @@ def batches(
         label_pad_value=label_pad_value,
         data_shape=None if data_shape is None else tuple(np.atleast_1d(data_shape).tolist()),
     )
+    steps = {name: options.pop(name) for name in scaling.OPTIONS if name in options}
+    given = {name: options.pop(name) for name in pictures.OPTIONS if name in options}
+    images = ImageDecoder(data_shape=collation.data_shape, seed=schedule.seed, **given)
+    either = EitherDecoder(images, next(iter(given), None))
     paths = [source] if is_path(source) else source
     if _are_files(paths):
-        order = _file_order(paths, channel, version, storage_options, options)
+        order = _file_order(paths, channel, version, storage_options, options, either)
     elif channel is not None or version is not None:
         raise UsageError("only the path of a dataset takes channel= or version=.")
     else:
-        order = _other_order(source, collation)
+        order = _other_order(source, collation, either)
+    decoder = getattr(order, "decoder", None)
+    pixels = isinstance(decoder, ImageDecoder | EitherDecoder)
+    if given and not pixels:
+        raise UsageError(f"{either.only_images}= is an option for images, and these are none.")
+    if isinstance(order, Stream) and isinstance(decoder, ImageDecoder) and shuffle:
+        raise UsageError(
+            "images in folders or lists are read in their order. To shuffle them, pack them "
+            "first: rb.build(source, output, shuffle=True)."
+        )
+    dtype = options.pop("dtype", "float32") if pixels else None
+    if steps or pixels:
+        finish = scaling.Scaling(
+            **steps,
+            floats=dtype in ("float32", np.float32),
+            threads=images.threads or pictures.cores(),
+        )
+        if pixels and not finish.floats and (dtype not in ("uint8", np.uint8) or finish.computes):
+            raise UsageError('images are float32, or "uint8" without mean=, std= and scale=.')
+        collation = replace(collation, scaling=finish)
     if not isinstance(order, Tasks):
         if unknown := sorted(options.keys() - {"features", "label", "format"}):
             raise UsageError(
@@ -110,17 +143,43 @@ def _file_order(
     version: int | str | None,
     storage_options: Any,
     options: dict[str, Any],
+    either: EitherDecoder,
 ) -> Order:
     storage = Storage(storage_options)
     found = [locate(storage, path, channel, version) for path in paths]
     located = found[0] if len(found) == 1 else Located([f for one in found for f in one.files])
     if _holds_records(storage, located, options.get("format")):
-        return Files(storage, located, RecordDecoder())
+        return _files(storage, located, either.images)
     from recordbeam.building.direct import open_inputs
 
-    inputs = open_inputs(list(map(os.fspath, paths)), storage_options=storage_options, **options)
+    own = {n: v for n, v in options.items() if n != "dtype" or v not in ("uint8", np.uint8)}
+    inputs = open_inputs(list(map(os.fspath, paths)), storage_options=storage_options, **own)
+    if len(own) < len(options) and not inputs.packed:
+        raise UsageError('dtype="uint8" is for images. Give float32, float64 or int32.')
     stamp = [len(inputs), sum(file.size for file in located.files)]
-    return Tasks(inputs, ", ".join(shown(absolute(path)) for path in paths), stamp)
+    name = ", ".join(shown(absolute(path)) for path in paths)
+    if not inputs.packed:
+        return Tasks(inputs, name, stamp)
+    for option in options.keys() - {"dtype"}:
+        del options[option]  # The build's steps have taken it.
+    return Stream(functools.partial(_packed_blocks, inputs, name), either.images.check(), stamp)
+
+
+def _files(storage: Storage, located: Located, images: ImageDecoder) -> Files:
+    decoder: Decoder = RecordDecoder()
+    if packs.holds_images(storage, located):
+        located = packs.without_ranges(storage, located)
+        decoder = replace(images.check(), faces=bool(located.spans))
+    return Files(storage, located, decoder)
+
+
+def _packed_blocks(inputs: Inputs, name: str, epoch: int) -> Blocks:
+    place = Place(name)
+    for task in range(len(inputs)):
+        for stored in inputs.records(task):
+            assert isinstance(stored, Blobs)
+            yield place, stored
+            place = place.after(stored, len(stored))
 
 
 def _holds_records(storage: Storage, located: Located, name: str | None) -> bool:
@@ -136,13 +195,13 @@ def _holds_records(storage: Storage, located: Located, name: str | None) -> bool
     return input_format(storage, located.files, None).name == "recordio"
 
 
-def _other_order(source: Any, collation: Collation) -> Order:
+def _other_order(source: Any, collation: Collation, either: EitherDecoder) -> Order:
     if isinstance(source, Dataset):
-        return Files(source._shards.storage, source._shards.located, source._decoder)
+        return _files(source._shards.storage, source._shards.located, either.images)
     if is_path(source):
-        return Stream(functools.partial(_epoch_pipe, os.fspath(source)), RecordDecoder())
+        return Stream(functools.partial(_epoch_pipe, os.fspath(source)), either)
     if isinstance(source, bytes | bytearray | memoryview) or hasattr(source, "read"):
-        return Stream(_Rewinder(source), RecordDecoder())
+        return Stream(_Rewinder(source), either)
     first = source[0] if isinstance(source, list | tuple) and source else None
     if isinstance(first, Sample) or is_record(first):
         return Memory(sample_rows(source, collation))

@@ -14,6 +14,7 @@ import numpy as np
 from recordbeam.dataset.locate import Located
 from recordbeam.reading.batch import Collation, Where
 from recordbeam.reading.decoding import Chunk, Decoder
+from recordbeam.reading.packs import misfit
 from recordbeam.reading.prefetch import changed
 from recordbeam.reading.shards import Pieces
 from recordbeam.reading.sources import Blocks, file_blocks
@@ -52,8 +53,8 @@ class Epoch:
             done += len(rows)
 
     def decoded(self, chunks: Iterable[Chunk], decoder: Decoder) -> Iterator[Rows]:
-        for chunk in chunks:
-            yield from self.checked(decoder.rows(chunk, self.number), chunk.place)
+        for where, batches in decoder.decoded(chunks, self.number):
+            yield from self.checked(batches, where)
 
 
 class Order(Protocol):
@@ -181,6 +182,10 @@ class _Window:
             found = frames.walk(room[start:end])
             if (len(found), found.nbytes) != (pieces.rows[piece], end - start):
                 file = pieces.located.files[pieces.file[piece]]
+                if file.url.endswith(".rec"):
+                    at = pieces.place(piece, len(found), found.nbytes)
+                    fault = "the records up to here, or this one, are not where they should be"
+                    raise misfit(file, at.record, at.offset, fault)
                 raise changed(file, pieces.start[piece] + found.nbytes)
             ends.append(found.offsets[1:] + start)
         self.stored = Blobs(room[: self._starts[-1]], np.concatenate(ends))

@@ -322,6 +322,15 @@ def sample_of(record: Any, place: object) -> Sample:
     return sample
 
 
+def bytes_sample(content: bytes, labels: Array, uid: str) -> Sample:
+    """A sample whose one feature holds bytes."""
+    value = messages.Record().features["values"]
+    value.bytes.value.append(content)
+    sample = Sample(0, labels, uid=uid)
+    sample._features = {"values": Opaque(value.SerializeToString())}
+    return sample
+
+
 def split(sample: Sample) -> tuple[Rows, list[tuple[str, str, Opaque]]]:
     """The sample's tensors as a batch of one, and its other values with their fields and names."""
     stacks: dict[str, dict[str, Stack]] = {"features": {}, "label": {}}

@@ -15,10 +15,12 @@ import numpy as np
 
 from recordbeam.dataset.index import shard_offsets
 from recordbeam.dataset.locate import Located
+from recordbeam.reading import packs
 from recordbeam.reading.prefetch import changed, fetch
 from recordbeam.reading.sources import file_blocks
 from recordbeam.storage.files import Storage, is_local, shown
-from recordbeam.wire.frames import MAGIC, Place
+from recordbeam.wire.frames import MAGIC, Place, walk
+from recordbeam.wire.mxnet import RANGE_BYTES
 from recordbeam.wire.spans import Array, offsets_of
 
 OPEN_FILES = 128
@@ -38,22 +40,37 @@ class _Descriptor:
 
 
 def _scan(storage: Storage, located: Located) -> Iterator[Iterator[Array]]:
-    """For each file in turn, the offsets of the records of each of its blocks."""
+    """For each file in turn, the offsets of the records of each of its blocks, or of its index."""
     for file in located.files:
-        blocks = file_blocks(storage, Located([file]))
+        if index := packs.index_beside(storage, file):
+            offsets = packs.listed_offsets(storage, file, index)
+            start, end = located.spans.get(file.url, (0, file.size))
+            yield iter([np.unique(offsets.clip(start, end))])
+            continue
+        blocks = file_blocks(storage, Located([file], spans=located.spans))
         yield (place.offset + stored.offsets for place, stored in blocks)
+
+
+def _start(located: Located, number: int) -> int:
+    """The offset of a file's first record, past any ranges of an InsightFace pack."""
+    return located.spans.get(located.files[number].url, (0, 0))[0]
+
+
+def _is_one_record(data: bytes, size: int) -> bool:
+    return walk(np.frombuffer(data, np.uint8)).offsets.tolist() == [0, size]
 
 
 class Shards:
     """Stored records by number. It holds no lock and no file position, so it is safe under fork.
 
-    A dataset's offsets come from its manifest and index. Other files are walked once, here, and
-    take 8 bytes for each record unless all their records have one size.
+    A dataset's offsets come from its manifest and index. Other files are walked once, here, unless
+    an .idx is beside them, and take 8 bytes for each record unless all their records have one size.
     """
 
     def __init__(self, storage: Storage, located: Located) -> None:
         self.storage, self.located = storage, located
         self._names = [shown(file.url) for file in located.files]
+        self._before = [_start(located, n) // RANGE_BYTES for n in range(len(located.files))]
         self._offsets: dict[int, Offsets] = {}
         self._indexed: dict[int, Array] = {}
         self._open: dict[int, _Descriptor] = {}
@@ -64,8 +81,9 @@ class Shards:
                     self._offsets[number] = range(0, shard.bytes + 1, shard.record_bytes)
         else:
             for number, blocks in enumerate(_scan(storage, located)):
-                ends = np.concatenate([np.zeros(1, np.int64), *(block[1:] for block in blocks)])
-                even = len(ends) > 1 and (np.diff(ends) == ends[1]).all()
+                start = np.array([_start(located, number)], np.int64)
+                ends = np.concatenate([start, *(block[1:] for block in blocks)])
+                even = len(ends) > 1 and not ends[0] and (np.diff(ends) == ends[1]).all()
                 self._offsets[number] = range(0, ends[-1] + 1, ends[1]) if even else ends
             counts = [len(offsets) - 1 for offsets in self._offsets.values()]
         self._firsts = [0, *itertools.accumulate(counts)]
@@ -89,9 +107,12 @@ class Shards:
                 data = self.storage.read(file.url, start, end)
         else:
             data = self.storage.read(file.url, start, end)
+        place = Place(self._names[number], row + 1 + self._before[number], start)
+        if file.url.endswith(".rec") and not _is_one_record(data, end - start):
+            raise packs.misfit(file, place.record, start, f"no one record spans from here to {end}")
         if len(data) != end - start or not data.startswith(MAGIC):
             raise changed(file, start)
-        return data, Place(self._names[number], row + 1, start)
+        return data, place
 
     def _offsets_of(self, number: int) -> Offsets:
         offsets = self._offsets.get(number)
@@ -148,7 +169,7 @@ class Pieces:
         for number, blocks in enumerate(files):
             bounds, count, end = [np.empty((2, 0), np.int64)], 0, 0
             for offsets in blocks:
-                cuts = _cuts(offsets)
+                cuts = _cuts(offsets) if count else np.union1d([0], _cuts(offsets))
                 bounds.append(np.stack([offsets[cuts], count + cuts]))
                 count, end = count + len(offsets) - 1, offsets[-1]
             start, record = np.unique(np.hstack([*bounds, [[end], [count]]]), axis=1)
@@ -163,8 +184,9 @@ class Pieces:
 
     def place(self, piece: int, rows: int = 0, size: int = 0) -> Place:
         """The place that lies `rows` records and `size` bytes into a piece."""
-        path = shown(self.located.files[self.file[piece]].url)
-        return Place(path, int(self.record[piece] + rows + 1), int(self.start[piece] + size))
+        path = shown(self.located.files[number := self.file[piece]].url)
+        record = self.record[piece] + rows + 1 + _start(self.located, number) // RANGE_BYTES
+        return Place(path, int(record), int(self.start[piece] + size))
 
     @contextlib.contextmanager
     def reader(self, order: Array) -> Iterator[Any]:

@@ -48,6 +48,16 @@ def stream_blocks(source: object) -> Blocks:
     return read_frames(source, Place(str(getattr(source, "name", "<stream>"))))  # type: ignore[arg-type]
 
 
+def within(blocks: Blocks, span: tuple[int, int] | None) -> Blocks:
+    """The records of a file that start between two offsets, or all."""
+    for place, stored in blocks:
+        if span:
+            low, high = (place.offset + stored.offsets[:-1]).searchsorted(span).tolist()
+            place, stored = place.after(stored, low), stored.take(slice(low, high))
+        if len(stored):
+            yield place, stored
+
+
 def file_blocks(storage: Storage, located: Located) -> Blocks:
     """The records of each file in turn. A shard must hold as many as its manifest says.
 
@@ -59,7 +69,7 @@ def file_blocks(storage: Storage, located: Located) -> Blocks:
     for number, file in enumerate(located.files):
         end = Place(shown(file.url))
         with next(streams) as stream, storage.errors(file.url, "read it"):
-            for place, stored in read_frames(stream, end):
+            for place, stored in within(read_frames(stream, end), located.spans.get(file.url)):
                 yield place, stored
                 end = place.after(stored, len(stored))
         if located.shards and end.record - 1 != (rows := located.shards[number].rows):

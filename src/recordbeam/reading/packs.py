@@ -1,0 +1,84 @@
+"""Other writers' .rec files: what they hold, their indexes, and InsightFace's records of ranges."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from recordbeam.dataset.locate import Located
+from recordbeam.errors import DataError
+from recordbeam.storage.files import File, Storage, shown
+from recordbeam.wire import frames, mxnet, mxnet_index
+from recordbeam.wire.spans import Array
+
+_RANGE = np.frombuffer(mxnet.RANGE_START, np.uint8)
+
+
+def holds_images(storage: Storage, located: Located) -> bool:
+    """Whether these are MXNet's image records, by the manifest or by the first record."""
+    if located.snapshot:
+        return located.snapshot.manifest.content_type == mxnet.CONTENT_TYPE
+    first = next((file for file in located.files if file.size >= mxnet.SNIFF_BYTES), None)
+    return bool(first and mxnet.is_image_record(storage.read(first.url, 0, mxnet.SNIFF_BYTES)))
+
+
+def without_ranges(storage: Storage, located: Located) -> Located:
+    """The files of image records, narrowed to the images of any that is an InsightFace pack."""
+    if located.snapshot:
+        return located
+    found = storage.each(located.files[0].url, lambda f: _image_span(storage, f), located.files)
+    pairs = zip(located.files, found, strict=True)
+    return replace(located, spans={f.url: span for f, span in pairs if span != (0, f.size)})
+
+
+def _image_span(storage: Storage, file: File) -> tuple[int, int]:
+    """The ranges stand before the images or after them, and all have one size."""
+    each, ends = mxnet.RANGE_BYTES, [0, file.size]
+    for side, step in ((1, -1), (0, 1)):
+        most = 1
+        while count := min(most, (ends[1] - ends[0]) // each):
+            start = ends[side] - side * count * each
+            data = np.frombuffer(storage.read(file.url, start, start + count * each), np.uint8)
+            heads = data[: len(data) // each * each].reshape(-1, each)[::step, : len(_RANGE)]
+            found = int(np.argmin(np.append((heads == _RANGE).all(axis=1), False)))
+            ends[side] += step * found * each
+            if found < count:
+                break
+            most = min(most * 32, 2**18)
+    return ends[0], ends[1]
+
+
+def index_beside(storage: Storage, file: File) -> File | None:
+    return storage.stat(mxnet_index.path_beside(file.url)) if file.url.endswith(".rec") else None
+
+
+def listed_offsets(storage: Storage, file: File, index: File) -> Array:
+    """Where each record starts, in file order, and then the file's size.
+
+    Both ends are checked here, and the records between when they are read.
+    """
+    where, rec = shown(index.url), shown(file.url)
+    starts = np.sort(mxnet_index.parse(storage.read(index.url), where, rec, file.size)[1])
+    offsets = np.append(starts, file.size)
+    if offsets[0]:
+        raise misfit(file, 1, 0, "it is not in the index")
+    if len(twice := np.flatnonzero(np.diff(offsets) == 0)):
+        raise misfit(file, int(twice[0]) + 1, int(offsets[twice[0]]), "the index lists it twice")
+    if len(starts):
+        last = int(starts[-1])
+        end = min(file.size, last + 2**26)  # A cut index must not make this read the whole file.
+        found = frames.walk(np.frombuffer(storage.read(file.url, last, end), np.uint8))
+        if len(found) and last + found.offsets[1] < file.size:
+            raise misfit(file, len(offsets), last + int(found.offsets[1]), "it is not in the index")
+        if not len(found) and end == file.size:
+            raise misfit(file, len(starts), last, "the record is cut short, or does not start here")
+    return offsets
+
+
+def misfit(file: File, record: int, offset: int, fault: str) -> DataError:
+    rec = shown(file.url)
+    return DataError(
+        f"{frames.Place(rec, record, offset)}: {fault}. If the file is cut or damaged, copy it "
+        f"again. {mxnet_index.rebuild_advice(rec)}"
+    )
