@@ -142,6 +142,7 @@ def _assemble(
         refitted=plan.refitted,
         tasks=len(plan.receipts),
         index_base=plan.state.index_base if plan.state else None,
+        label_width=tally.label_width if tally.label_width > 1 else None,
     )
     inputs = {
         i.shown: {"size": i.file.size, "stamp": i.file.stamp}

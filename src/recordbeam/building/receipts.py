@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from recordbeam.checks.facts import Facts
 from recordbeam.dataset.manifest import Entry, Shard, Tensor
 from recordbeam.errors import DataError, RunnerError
@@ -50,6 +52,7 @@ class Tally:
     counts: Counts = field(default_factory=dict)
     features: dict[str, Tensor] = field(default_factory=dict)
     labels: dict[str, Tensor] = field(default_factory=dict)
+    label_width: int = 0  # The most label values in one record.
     uid: bool = False
     facts: dict[str, Facts] = field(default_factory=dict)  # By channel, with --for.
 
@@ -62,7 +65,14 @@ class Tally:
             {name: _tensor(stacks[name]) for name in sorted(stacks)}
             for stacks in (rows.features, rows.labels)
         )
-        return cls(len(rows), features=features, labels=labels, uid=rows.uids is not None)
+        widths = sum(np.diff(stack.bounds()) for stack in rows.labels.values())
+        return cls(
+            len(rows),
+            features=features,
+            labels=labels,
+            label_width=int(np.max(widths)),
+            uid=rows.uids is not None,
+        )
 
     def add(self, other: Tally) -> None:
         if self.rows_read == self.rows_rejected:
@@ -73,6 +83,7 @@ class Tally:
         self.rows_read += other.rows_read
         self.rows_rejected += other.rows_rejected
         self.first_rejected = self.first_rejected or other.first_rejected
+        self.label_width = max(self.label_width, other.label_width)
         self.uid |= other.uid
         for kind, columns in other.counts.items():
             own = self.counts.setdefault(kind, {})

@@ -43,6 +43,7 @@ class BuildResult:
     channels: dict[str, ChannelResult]
     version: int | None = None
     classes: list[str] | None = None
+    label_width: int | None = None  # The most labels in a record, where any has several.
     index_base: int | None = None
     unseen_rates: dict[str, float] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -66,6 +67,7 @@ class Statistics:
     refitted: bool = True
     tasks: int = 0
     index_base: int | None = None
+    label_width: int | None = None
 
 
 def statistics_of(storage: Storage, dataset: Snapshot) -> Statistics:
@@ -130,6 +132,7 @@ def summarise(
         channels=channels,
         version=dataset.commit.number if dataset.commit else None,
         classes=manifest.classes,
+        label_width=statistics.label_width,
         index_base=statistics.index_base,
         unseen_rates={name: count / manifest.rows() for name, count in statistics.unseen.items()},
         warnings=[*statistics.warnings, *(verdict.warnings if verdict else ())],

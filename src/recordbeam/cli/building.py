@@ -160,6 +160,7 @@ def _summary(result: "BuildResult", seconds: float) -> str:
         "rows": f"{result.rows_read:,} read = {result.rows_written:,} written + "
         f"{result.rows_rejected:,} rejected",
         "feature_dim": result.feature_dim,
+        "label_width": result.label_width,
         "content type": result.content_type,
         "index base": result.index_base,
         "classes": result.classes
