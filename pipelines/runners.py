@@ -1,7 +1,6 @@
 """Setting up the runner that a build names, and running its job there."""
 
 import contextlib
-import os
 import re
 import tempfile
 from pathlib import Path
@@ -16,14 +15,12 @@ from recordbeam.transforms.workers import warn_of_secrets
 
 from recordbeam.building.job import Job
 from recordbeam.errors import RunnerError, UsageError
+from recordbeam.machine import cores
 from recordbeam.recipe.options import Recipe
-from recordbeam.storage.files import Storage, protocol_of, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import protocol_of, shown
 
 _THIS_MACHINE = re.compile(r"(\w+://)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?/?")
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Runner:

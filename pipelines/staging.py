@@ -10,7 +10,8 @@ from pathlib import Path
 
 import recordbeam
 from recordbeam.storage import credentials
-from recordbeam.storage.files import EXTRAS, protocol_of
+from recordbeam.storage.files import EXTRAS
+from recordbeam.storage.urls import protocol_of
 
 NAME = f"recordbeam-{recordbeam.__version__}.tar.gz"
 _PINNED = ("apache-beam", "pillow")  # Beam must match its launcher, and Pillow decides JPEG bytes.

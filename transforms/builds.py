@@ -17,7 +17,7 @@ from recordbeam.errors import UsageError
 from recordbeam.recipe.loading import resolve
 from recordbeam.recipe.options import flag
 from recordbeam.storage import credentials
-from recordbeam.storage.files import absolute
+from recordbeam.storage.urls import absolute
 
 _LAUNCHER_OPTIONS = ("runner", "workers", "dry_run", "json", "quiet")
 

@@ -15,7 +15,8 @@ from recordbeam.reading import ranges
 from recordbeam.reading.decoding import RecordDecoder
 from recordbeam.reading.sample import Sample
 from recordbeam.storage import credentials
-from recordbeam.storage.files import Storage, absolute
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import absolute
 
 
 class ReadFromRecordIO(beam.PTransform):

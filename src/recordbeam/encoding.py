@@ -16,7 +16,8 @@ from recordbeam.dataset.columns import columns_of
 from recordbeam.dataset.locate import PathLike, find_dataset
 from recordbeam.errors import DataError, RecordbeamError, UsageError
 from recordbeam.formats.source import no_rows
-from recordbeam.storage.files import Storage, absolute, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import absolute, shown
 from recordbeam.wire import codec
 from recordbeam.wire.rows import Rows, Stack
 

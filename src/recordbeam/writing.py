@@ -23,7 +23,8 @@ from recordbeam.reading.sample import (
     split,
     storable,
 )
-from recordbeam.storage.files import Storage, absolute
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import absolute
 from recordbeam.wire import codec, frames, messages
 from recordbeam.wire.casting import cast, tensor_dtype, unfit_reason
 from recordbeam.wire.rows import Blobs, Rows, Stack

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from pictures import distance, encoded, pixels
 from PIL import Image
 
 import recordbeam as rb
+from pictures import distance, encoded, pixels
 from recordbeam.compat import mxnet as drop_in
 from recordbeam.wire import mxnet_index
 

@@ -3,9 +3,9 @@ import struct
 
 import numpy as np
 import pytest
-from loading import build, load, saved
 
 import recordbeam as rb
+from loading import build, load, saved
 
 CODES = {"u1": 0x08, "i1": 0x09, ">i2": 0x0B, ">i4": 0x0C, ">f4": 0x0D, ">f8": 0x0E}
 X = np.arange(-12, 12).reshape(4, 2, 3)

@@ -4,10 +4,10 @@ import io
 
 import numpy as np
 import pytest
-from loading import build, saved, shard_bytes
-from pictures import built, encoded, pack, photos, pixels, record
 
 import recordbeam as rb
+from loading import build, saved, shard_bytes
+from pictures import built, encoded, pack, photos, pixels, record
 from recordbeam.compat.mxnet import MXIndexedRecordIO, unpack
 
 IMAGES = [encoded(pixels(number)) for number in range(6)]

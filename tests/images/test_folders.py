@@ -6,11 +6,11 @@ import zlib
 
 import numpy as np
 import pytest
-from loading import build, rejected, saved, shard_bytes
-from pictures import built, decoded, distance, encoded, photos, pixels
 from PIL import Image, ImageOps
 
 import recordbeam as rb
+from loading import build, rejected, saved, shard_bytes
+from pictures import built, decoded, distance, encoded, photos, pixels
 
 
 def only_image(tmp_path, name, data, **options):
@@ -99,7 +99,9 @@ def test_every_kind_of_pixel_becomes_rgb(tmp_path):
         "web.webp": (colour, "WEBP", colour),
     }
     for name, (image, format, _) in cases.items():
-        saved(tmp_path / "in" / name, encoded(image, format, quality=95 if format != "TIFF" else None))
+        saved(
+            tmp_path / "in" / name, encoded(image, format, quality=95 if format != "TIFF" else None)
+        )
     build(tmp_path / "in", tmp_path / "out", no_label=True)
     for (_, format, expected), record in zip(cases.values(), built(tmp_path / "out"), strict=True):
         stored = Image.open(io.BytesIO(record[2]))

@@ -2,10 +2,10 @@ import json
 
 import numpy as np
 import pytest
-from loading import build, rejected, saved
-from pictures import built, encoded, pixels
 
 import recordbeam as rb
+from loading import build, rejected, saved
+from pictures import built, encoded, pixels
 
 IMAGES = [encoded(pixels(number)) for number in range(3)]
 

@@ -4,11 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
-from loading import build
-from pictures import built, distance, encoded, pack, photos, pixels, record
 from PIL import Image
 
 import recordbeam as rb
+from loading import build
+from pictures import built, distance, encoded, pack, photos, pixels, record
 
 PIXELS = np.stack([pixels(number) for number in range(10)])
 IMAGES = [encoded(own, "PNG") for own in PIXELS]
@@ -72,7 +72,9 @@ def test_random_crops_repeat_by_seed_and_differ_by_epoch(tmp_path):
     rec = pack(tmp_path / "a.rec", RECORDS)
 
     def epochs(**options):
-        it = rb.batches(rec, 10, data_shape=(3, 28, 36), random_crop=True, mirror="random", **options)
+        it = rb.batches(
+            rec, 10, data_shape=(3, 28, 36), random_crop=True, mirror="random", **options
+        )
         return np.array([batch.data for _ in range(2) for batch in it])
 
     found = epochs(seed=1, threads=1)
@@ -194,7 +196,8 @@ def test_inspect_and_head(tmp_path, cli):
 def test_export_gives_the_folders_back(tmp_path):
     classes = photos(tmp_path / "in", {"cat": 2, "wild/fox": 3})
     build(tmp_path / "in", tmp_path / "out")
-    assert rb.export(tmp_path / "out", back := tmp_path / "back") == 5
+    back = tmp_path / "back"
+    assert rb.export(tmp_path / "out", back) == 5
     found = {f.read_bytes(): str(f.parent.relative_to(back)) for f in back.rglob("*.jpg")}
     assert found == classes
     build(back / "images.lst", tmp_path / "again")

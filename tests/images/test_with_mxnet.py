@@ -5,10 +5,10 @@ import struct
 
 import numpy as np
 import pytest
-from loading import build, saved
-from pictures import MAGIC, built, decoded, distance, encoded, photos, pixels, unpacked
 
 import recordbeam as rb
+from loading import build, saved
+from pictures import MAGIC, built, decoded, distance, encoded, photos, pixels, unpacked
 
 IM2REC = """
 import os, runpy, sys, mxnet

@@ -11,9 +11,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from nights import Folder
 
 import recordbeam as rb
+from nights import Folder
 
 FIXTURE = Path(__file__).parent / "format1"
 # Name, size, city and class. The row of Di is bad.

@@ -30,7 +30,8 @@ from recordbeam.formats.reader import BATCH_BYTES, Batch, Input, Layout, Task
 from recordbeam.reading.sample import Sample, is_record
 from recordbeam.recipe.options import DATASET_OPTIONS, Recipe, group
 from recordbeam.storage.credentials import redact
-from recordbeam.storage.files import File, Storage, absolute, shown
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.urls import absolute, shown
 from recordbeam.wire import codec
 from recordbeam.wire.casting import tensor_dtype
 from recordbeam.wire.frames import Place

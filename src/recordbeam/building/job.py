@@ -19,7 +19,8 @@ from recordbeam.building.plan import Plan
 from recordbeam.building.processing import Processor
 from recordbeam.errors import NoInputError, RecordbeamError, RunnerError, StorageError
 from recordbeam.storage import credentials
-from recordbeam.storage.files import Storage, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import shown
 
 T = TypeVar("T")
 _GRACE_SECONDS = 0.5

@@ -9,7 +9,9 @@ from recordbeam.dataset import manifest as manifests
 from recordbeam.dataset import versions
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import DataError, StorageError, UsageError
-from recordbeam.storage.files import TEMPORARY, File, Storage, basename, shown
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.uploads import TEMPORARY
+from recordbeam.storage.urls import basename, shown
 from recordbeam.wording import listed
 
 _PLAIN = rf"{manifests.DATA_PATH.pattern}|manifest\.json"

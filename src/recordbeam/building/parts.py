@@ -14,7 +14,8 @@ from recordbeam.building.receipts import Slice
 from recordbeam.dataset import index
 from recordbeam.dataset.manifest import Entry, Shard, checksum
 from recordbeam.errors import DataError, NoInputError, StorageError
-from recordbeam.storage.files import Storage, is_local, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import is_local, shown
 from recordbeam.wire.rows import Blobs
 from recordbeam.wire.spans import Array, offsets_of
 

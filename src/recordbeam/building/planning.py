@@ -25,7 +25,8 @@ from recordbeam.recipe.loading import make_recipe
 from recordbeam.recipe.options import DATASET_OPTIONS, STATE_OPTIONS, Recipe, flag, group
 from recordbeam.recipe.selection import Selector
 from recordbeam.storage.credentials import redact
-from recordbeam.storage.files import Storage, absolute, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import absolute, shown
 from recordbeam.wording import listed
 
 

@@ -18,7 +18,8 @@ from recordbeam.features.fitting import Evidence, Fit
 from recordbeam.features.roles import selector_of
 from recordbeam.formats.reader import RECORDS, BadRow, Batch, Scan, Task
 from recordbeam.formats.source import Source
-from recordbeam.storage.files import File, Storage, shown
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.urls import shown
 from recordbeam.wire import codec
 from recordbeam.wire.rows import Blobs, Rows
 from recordbeam.wire.spans import Array

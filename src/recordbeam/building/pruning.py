@@ -17,7 +17,8 @@ from recordbeam.dataset import versions
 from recordbeam.dataset.locate import PathLike
 from recordbeam.dataset.manifest import damaged
 from recordbeam.errors import UsageError
-from recordbeam.storage.files import Storage, absolute, is_local, parent, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import absolute, is_local, parent, shown
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 

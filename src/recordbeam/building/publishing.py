@@ -28,7 +28,8 @@ from recordbeam.dataset.manifest import Entry, Manifest, Shard
 from recordbeam.dataset.versions import Commit, Snapshot
 from recordbeam.errors import NoInputError, RecordbeamError, StorageError
 from recordbeam.formats.source import look_up
-from recordbeam.storage.files import Storage, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import shown
 from recordbeam.wire.codec import CONTENT_TYPE
 
 

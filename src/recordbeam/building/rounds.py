@@ -28,7 +28,7 @@ from recordbeam.formats.reader import Batch, Scan, Task
 from recordbeam.formats.source import no_rows
 from recordbeam.formats.text import exact_tasks
 from recordbeam.recipe.options import group
-from recordbeam.storage.files import shown
+from recordbeam.storage.urls import shown
 
 Report = Callable[[float], None]  # Takes the share done, and raises if the work should stop.
 _READING = (*group("Input", "Images"), "no_label", "drop", "features", "tensor")

@@ -20,7 +20,7 @@ from recordbeam.building.rounds import ROUNDS, Report, Round, as_it_is, lots
 from recordbeam.building.summary import BuildResult
 from recordbeam.dataset.manifest import Entry, Shard
 from recordbeam.errors import RecordbeamError
-from recordbeam.storage.files import is_local, shown
+from recordbeam.storage.urls import is_local, shown
 
 
 @dataclass(frozen=True)

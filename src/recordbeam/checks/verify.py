@@ -25,7 +25,8 @@ from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import DataError, RecordbeamWarning, UsageError
 from recordbeam.reading import packs
 from recordbeam.reading.sources import Blocks, file_blocks, within
-from recordbeam.storage.files import File, Storage, absolute, basename, shown
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.urls import absolute, basename, shown
 from recordbeam.wire.frames import Place
 from recordbeam.wire.mxnet_index import path_beside
 from recordbeam.wire.rows import Rows

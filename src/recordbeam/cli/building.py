@@ -141,7 +141,7 @@ def build(
 def _summary(result: "BuildResult", seconds: float) -> str:
     from rich.filesize import decimal
 
-    from recordbeam.storage.files import shown
+    from recordbeam.storage.urls import shown
     from recordbeam.wording import listed
 
     if result.submitted:
@@ -205,7 +205,8 @@ def encode(
       recordbeam encode out new.csv --json
     """
     from recordbeam import encoding
-    from recordbeam.storage.files import Storage, absolute
+    from recordbeam.storage.files import Storage
+    from recordbeam.storage.urls import absolute
 
     kind: Any = to or ("json" if as_json or (output or "").endswith(".json") else "protobuf")
     if kind == "protobuf" and not output and sys.stdout.isatty():

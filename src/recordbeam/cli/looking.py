@@ -131,7 +131,7 @@ def export(
       recordbeam export train.rec -o train.idx
     """
     from recordbeam.exporting import export as exporting
-    from recordbeam.storage.files import absolute, shown
+    from recordbeam.storage.urls import absolute, shown
 
     rows = exporting.export(
         path,
@@ -160,7 +160,8 @@ def report(
       recordbeam report out -o report.html
     """
     from recordbeam.inspecting.report import write_report
-    from recordbeam.storage.files import Storage, absolute, shown
+    from recordbeam.storage.files import Storage
+    from recordbeam.storage.urls import absolute, shown
 
     write_report(Storage(storage_option), dataset, output, channel, version)
     print(f"Wrote {shown(absolute(output))}")

@@ -14,7 +14,9 @@ import numpy as np
 
 from recordbeam import limits
 from recordbeam.errors import DataError, UsageError
-from recordbeam.storage.files import File, Storage, Upload, absolute, is_local, shown
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.uploads import Upload
+from recordbeam.storage.urls import absolute, is_local, shown
 from recordbeam.wire import frames, mxnet, mxnet_index
 from recordbeam.wire.frames import MAGIC
 

@@ -12,7 +12,8 @@ from typing import Any
 from recordbeam import limits
 from recordbeam.convert.column import Column, Unfit
 from recordbeam.errors import DataError, NoInputError, UsageError
-from recordbeam.storage.files import Storage, absolute, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import absolute, shown
 
 _OPTIONS = ("min", "max", "categories", "shape", "nullable")
 _FORM = 'Write "columns:", and under it entries such as "- {name: age, type: int, min: 0}"'

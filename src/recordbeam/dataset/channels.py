@@ -3,7 +3,8 @@
 from recordbeam.dataset.locate import Located, PathLike, find_dataset, locate
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import UsageError
-from recordbeam.storage.files import Storage, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import shown
 
 
 def find_channels(

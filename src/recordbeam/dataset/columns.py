@@ -7,7 +7,8 @@ from typing import Any
 
 from recordbeam.dataset.manifest import damaged
 from recordbeam.dataset.versions import Snapshot
-from recordbeam.storage.files import Storage, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import shown
 
 UNSEEN = "<unseen>"
 

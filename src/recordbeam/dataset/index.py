@@ -7,7 +7,8 @@ shard has MXNet's own `<shard>.idx`: a line `key TAB offset` for each record, in
 import numpy as np
 
 from recordbeam.dataset.manifest import Shard, damaged, read_entry
-from recordbeam.storage.files import Storage, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import shown
 from recordbeam.wire import mxnet_index
 from recordbeam.wire.spans import Array, offsets_of
 

@@ -11,7 +11,8 @@ from recordbeam.dataset import versions
 from recordbeam.dataset.manifest import DATA_PATH, NAME, Shard
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import NoInputError, UsageError
-from recordbeam.storage.files import File, Storage, absolute, basename, parent, shown
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.urls import absolute, basename, parent, shown
 
 PathLike = str | os.PathLike[str]
 SIDECARS = (".idx", ".lst")  # They stand beside other writers' RecordIO files.

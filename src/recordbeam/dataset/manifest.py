@@ -10,7 +10,8 @@ from typing import Any
 
 from recordbeam import limits
 from recordbeam.errors import DataError
-from recordbeam.storage.files import File, Storage, shown
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.urls import shown
 
 FORMAT_VERSION = 1
 NAME = "manifest.json"

@@ -10,7 +10,8 @@ from typing import Any
 from recordbeam.dataset import manifest as manifests
 from recordbeam.dataset.manifest import Manifest
 from recordbeam.errors import NoInputError, UsageError
-from recordbeam.storage.files import Storage, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import shown
 
 COMMIT_PATH = re.compile(r"commits/(\d{8})\.json", re.ASCII)
 VERSION_ID = r"\d{8}-[0-9a-f]{8}"

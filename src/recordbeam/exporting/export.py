@@ -13,7 +13,8 @@ from recordbeam.exporting.npz import write_npz
 from recordbeam.exporting.source import records_source
 from recordbeam.exporting.tables import write_csv, write_parquet
 from recordbeam.reading.packs import holds_images
-from recordbeam.storage.files import Storage, absolute, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import absolute, shown
 
 FORMATS = ("csv", "parquet", "libsvm", "npz", "idx", "images")
 _EXTENSIONS = {"svm": "libsvm", "pq": "parquet", "": "images"}

@@ -14,7 +14,8 @@ from recordbeam.errors import DataError, NoInputError, StorageError, UsageError
 from recordbeam.images import kinds, lists
 from recordbeam.reading import packs
 from recordbeam.reading.sources import file_blocks
-from recordbeam.storage.files import Storage, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import shown
 from recordbeam.wire import mxnet, mxnet_index
 from recordbeam.wire.spans import Array
 

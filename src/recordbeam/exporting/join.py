@@ -22,7 +22,8 @@ from recordbeam.dataset.manifest import Shard
 from recordbeam.errors import DataError, NoInputError, RecordbeamWarning, UsageError
 from recordbeam.exporting.source import Source, exportable, read_batches
 from recordbeam.reading.sources import file_blocks
-from recordbeam.storage.files import File, Storage, absolute, basename, shown
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.urls import absolute, basename, shown
 from recordbeam.wire.rows import Blobs, Rows
 from recordbeam.wording import counted
 

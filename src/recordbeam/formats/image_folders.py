@@ -25,7 +25,7 @@ from recordbeam.formats.reader import (
     Wanted,
 )
 from recordbeam.images import kinds
-from recordbeam.storage.files import basename, parent, shown
+from recordbeam.storage.urls import basename, parent, shown
 from recordbeam.wire import mxnet
 from recordbeam.wire.rows import Blobs
 from recordbeam.wording import listed

@@ -26,7 +26,8 @@ from recordbeam.formats.reader import (
 from recordbeam.formats.source import look_up
 from recordbeam.formats.streams import open_stream
 from recordbeam.images.lists import Entry, parse_line
-from recordbeam.storage.files import File, is_local, parent, shown
+from recordbeam.storage.files import File
+from recordbeam.storage.urls import is_local, parent, shown
 from recordbeam.wire import mxnet
 from recordbeam.wire.rows import Blobs, Stack
 from recordbeam.wire.spans import offsets_of
@@ -85,7 +86,7 @@ class ListReader(ImageReader):
         lines = list(itertools.islice(self._lines(input), skip, None))
         # For each line: None if it is blank, and "" if it names no file.
         urls = [
-            entry and (_url(root, entry.path) if isinstance(entry, Entry) else "")
+            _url(root, entry.path) if isinstance(entry, Entry) else (None if entry is None else "")
             for entry in map(parse_line, lines)
         ]
         found = look_up(self.storage, filter(None, urls))

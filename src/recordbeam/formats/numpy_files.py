@@ -19,6 +19,7 @@ from recordbeam.errors import DataError
 from recordbeam.formats.reader import Input
 from recordbeam.formats.stored_arrays import ArrayReader, Rowwise, StoredArray
 from recordbeam.formats.streams import check_expansion, open_stream, seekable
+from recordbeam.wording import counted
 
 
 def _stored(stream: IO[bytes], where: str, exits: contextlib.ExitStack) -> StoredArray:
@@ -94,7 +95,10 @@ class _SparseMatrix:
             self.shape: tuple[int, ...] = (rows, width)
             if not (0 <= rows < 2**40 and 0 < width <= limits.TENSOR_SIZE):
                 raise ValueError(f"the shape {self.shape} is past the limit")
-            self.row_bytes = 16 * self._parts["data"].shape[0] / max(rows, 1)
+            values = self._parts["data"].shape[0]
+            self.row_bytes = 16 * values / max(rows, 1)
+            if layout != "csr" and rows > max(2**26, limits.EXPANSION * values):
+                raise ValueError(f"it claims {rows:,} rows for {counted(values, 'value')}")
             self._matrix = None if layout == "csr" else self._load(layout)
 
     @contextlib.contextmanager

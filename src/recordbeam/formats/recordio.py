@@ -26,11 +26,11 @@ from recordbeam.formats.reader import (
 )
 from recordbeam.formats.streams import open_stream
 from recordbeam.reading.batch import main_name
-from recordbeam.recipe.selection import listed
-from recordbeam.storage.files import shown
+from recordbeam.storage.urls import shown
 from recordbeam.wire import codec, frames, mxnet, reference
 from recordbeam.wire.frames import Place
 from recordbeam.wire.rows import Blobs, Rows
+from recordbeam.wording import listed
 
 LABEL = "label"
 _KINDS = {mxnet.CONTENT_TYPE: "MXNet image records", codec.CONTENT_TYPE: "RecordIO-protobuf"}

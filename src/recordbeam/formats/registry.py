@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from recordbeam.errors import DataError, UsageError
 from recordbeam.images import kinds
-from recordbeam.storage.files import File, Storage, basename, shown
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.urls import basename, shown
 
 if TYPE_CHECKING:
     from recordbeam.formats.reader import Reader

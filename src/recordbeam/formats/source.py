@@ -19,7 +19,8 @@ from recordbeam.formats.reader import Batch, Column, Input, Layout, Reader, Task
 from recordbeam.formats.registry import FORMATS, input_format
 from recordbeam.formats.spelling import cell_kind
 from recordbeam.recipe.options import Recipe, flag, group
-from recordbeam.storage.files import File, Storage, absolute, is_local, parent, shown
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.urls import absolute, is_local, parent, shown
 from recordbeam.wire.rows import Stack
 
 

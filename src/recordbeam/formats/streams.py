@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from recordbeam import limits
 from recordbeam.errors import DataError
-from recordbeam.storage.files import REMOTE_BLOCK_BYTES, File, Storage, shown
+from recordbeam.storage.files import REMOTE_BLOCK_BYTES, File, Storage
+from recordbeam.storage.urls import shown
 
 _CODECS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"} | {
     b"BZh%d" % level: "bz2" for level in range(1, 10)

@@ -99,8 +99,8 @@ class TextReader(Reader):
                 f"{input.shown}:1: it is not UTF-8. Give its --encoding, such as utf-16."
             )
         while True:
-            ends = [found.end() for found in lines.BREAK.finditer(text, 0, len(text) - 1)]
-            ends += [len(text)] * (ended and bool(text))
+            ends = list(itertools.accumulate(map(len, text.splitlines(keepends=True))))
+            ends = ends if ended else ends[:-1]  # The last line may go on, if only with an LF.
             if skip := min(self.recipe.skip_rows + 1 - line, len(ends)):
                 offset, line, text = offset + ends[skip - 1], line + skip, text[ends[skip - 1] :]
                 continue

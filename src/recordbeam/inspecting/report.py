@@ -17,7 +17,8 @@ from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import NoInputError
 from recordbeam.inspecting.page import Html, bars_plot, columns_plot, document, share, table, tag
 from recordbeam.inspecting.profile import Distribution, profile
-from recordbeam.storage.files import File, Storage, absolute, shown
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.urls import absolute, shown
 from recordbeam.wire.spans import Array
 from recordbeam.wording import counted, size_text
 

@@ -13,7 +13,8 @@ from recordbeam.dataset.channels import find_channels
 from recordbeam.dataset.locate import Located, PathLike, locate
 from recordbeam.dataset.manifest import Tensor
 from recordbeam.dataset.versions import Snapshot
-from recordbeam.storage.files import Storage, absolute, parent, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import absolute, parent, shown
 from recordbeam.wording import counted, printable, size_text, some
 
 LISTED_VERSIONS = 30  # Each costs three reads.

@@ -13,6 +13,7 @@ import numpy as np
 
 from recordbeam.dataset.locate import Located, locate
 from recordbeam.errors import UsageError
+from recordbeam.machine import cores
 from recordbeam.reading import packs, pictures, scaling
 from recordbeam.reading.batch import Collation, Lengths, sample_rows
 from recordbeam.reading.dataset import Dataset
@@ -22,7 +23,8 @@ from recordbeam.reading.orders import Files, Memory, Order, Stream, Tasks
 from recordbeam.reading.pictures import EitherDecoder, ImageDecoder
 from recordbeam.reading.sample import Sample, as_numbers, by_name, holds_arrays, is_record
 from recordbeam.reading.sources import Blocks, is_path, is_pipe, pipe_blocks, stream_blocks
-from recordbeam.storage.files import Storage, absolute, is_local, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import absolute, is_local, shown
 from recordbeam.wire.frames import MAGIC, Place
 from recordbeam.wire.rows import Blobs, Rows, Stack
 from recordbeam.writing import require_same_count
@@ -110,7 +112,7 @@ def batches(
         finish = scaling.Scaling(
             **steps,
             floats=dtype in ("float32", np.float32),
-            threads=images.threads or pictures.cores(),
+            threads=images.threads or cores(),
         )
         if pixels and not finish.floats and (dtype not in ("uint8", np.uint8) or finish.computes):
             raise UsageError('images are float32, or "uint8" without mean=, std= and scale=.')

@@ -8,7 +8,8 @@ import numpy as np
 
 from recordbeam.dataset.locate import Located
 from recordbeam.errors import DataError
-from recordbeam.storage.files import File, Storage, shown
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.urls import shown
 from recordbeam.wire import frames, mxnet, mxnet_index
 from recordbeam.wire.spans import Array
 

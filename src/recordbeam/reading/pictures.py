@@ -6,7 +6,6 @@ import collections
 import contextlib
 import functools
 import itertools
-import os
 import random
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,6 +15,7 @@ import numpy as np
 
 from recordbeam import limits
 from recordbeam.errors import DataError, UsageError
+from recordbeam.machine import cores
 from recordbeam.reading.batch import Where
 from recordbeam.reading.decoding import Chunk, Decoded, Decoder, RecordDecoder
 from recordbeam.reading.sample import Sample, bytes_sample
@@ -27,10 +27,6 @@ from recordbeam.wire.spans import Array
 OPTIONS = ("resize", "random_crop", "mirror", "threads")
 GROUP = 8  # Images that a thread decodes in one go.
 AHEAD_BYTES = 48 * 2**20  # Of pixels, decoded before they are asked for.
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextlib.contextmanager

@@ -7,7 +7,8 @@ from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from recordbeam.errors import DataError
-from recordbeam.storage.files import REMOTE_BLOCK_BYTES, File, Storage, shown
+from recordbeam.storage.files import REMOTE_BLOCK_BYTES, File, Storage
+from recordbeam.storage.urls import shown
 
 Range = tuple[File, int, int]
 

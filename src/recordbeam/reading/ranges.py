@@ -13,7 +13,8 @@ from recordbeam.dataset.locate import Located
 from recordbeam.dataset.manifest import Shard
 from recordbeam.reading.prefetch import changed
 from recordbeam.reading.sources import Blocks, file_blocks
-from recordbeam.storage.files import REMOTE_BLOCK_BYTES, File, Storage, shown
+from recordbeam.storage.files import REMOTE_BLOCK_BYTES, File, Storage
+from recordbeam.storage.urls import shown
 from recordbeam.wire.frames import Place, walk
 from recordbeam.wire.spans import row_of
 

@@ -18,7 +18,8 @@ from recordbeam.dataset.locate import Located
 from recordbeam.reading import packs
 from recordbeam.reading.prefetch import changed, fetch
 from recordbeam.reading.sources import file_blocks
-from recordbeam.storage.files import Storage, is_local, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import is_local, shown
 from recordbeam.wire.frames import MAGIC, Place, walk
 from recordbeam.wire.mxnet import RANGE_BYTES
 from recordbeam.wire.spans import Array, offsets_of
@@ -57,7 +58,7 @@ def _start(located: Located, number: int) -> int:
 
 
 def _is_one_record(data: bytes, size: int) -> bool:
-    return walk(np.frombuffer(data, np.uint8)).offsets.tolist() == [0, size]
+    return np.array_equal(walk(np.frombuffer(data, np.uint8)).offsets, [0, size])
 
 
 class Shards:

@@ -9,7 +9,8 @@ from typing import IO, Any
 from recordbeam.dataset.locate import Located, PathLike
 from recordbeam.errors import DataError, UsageError
 from recordbeam.reading import prefetch
-from recordbeam.storage.files import Storage, absolute, is_local, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import absolute, is_local, shown
 from recordbeam.wire.frames import Place, read_frames
 from recordbeam.wire.rows import Blobs
 

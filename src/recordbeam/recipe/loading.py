@@ -13,7 +13,8 @@ from recordbeam.checks.rules import ALGORITHMS
 from recordbeam.errors import NoInputError, UsageError
 from recordbeam.recipe.options import FIELDS, Recipe, flag
 from recordbeam.storage.credentials import parse_options
-from recordbeam.storage.files import Storage, absolute, shown
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import absolute, shown
 
 _ALIASES = {"for": "algorithm", "input": "inputs"}
 _RIVALS = (

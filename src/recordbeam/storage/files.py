@@ -2,8 +2,6 @@
 
 An exception inside `with fs.open(path, "wb")` publishes the partial file on every backend, so
 nothing here writes that way: an object appears whole, or not at all.
-
-A URL here is an absolute local path, or `protocol://path`.
 """
 
 from __future__ import annotations
@@ -17,9 +15,7 @@ import os
 import random
 import re
 import shutil
-import tempfile
 import time
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -30,6 +26,8 @@ import fsspec
 
 from recordbeam.errors import NoInputError, RecordbeamError, StorageError, UsageError
 from recordbeam.storage import credentials, faults
+from recordbeam.storage.uploads import Upload, sync
+from recordbeam.storage.urls import absolute, basename, is_local, parent, protocol_of, shown
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -37,7 +35,6 @@ R = TypeVar("R")
 ATTEMPTS = 4
 RETRY_SECONDS = 20  # From the first failure. The stores' own libraries have retried before that.
 REMOTE_BLOCK_BYTES = 8 * 2**20
-TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp")  # The name of a local file still being written.
 EXTRAS = {"s3": "s3", "gs": "gcp", "az": "azure"}
 _STAMPS = ("generation", "ETag", "etag", "mtime", "created")  # In listings and look-ups alike.
 _TIMES = ("mtime", "LastModified", "last_modified", "updated", "created")
@@ -45,9 +42,8 @@ _FINAL = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError
 # Or else s3fs asks for a file's size before each whole read, and holds 500 MB for each upload.
 _DEFAULTS = {"s3": {"max_concurrency": 1}}
 
-logging.getLogger("gcsfs").addHandler(
-    logging.NullHandler()
-)  # It logs a traceback, and then raises.
+# It logs a traceback, and then raises.
+logging.getLogger("gcsfs").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,37 +54,6 @@ class File:
     size: int
     stamp: str = ""
     modified: float = 0.0
-
-
-def protocol_of(url: str) -> str:
-    return url.split("://", 1)[0] if "://" in url else "file"
-
-
-def is_local(url: str) -> bool:
-    return "://" not in url
-
-
-def absolute(path: str | os.PathLike[str]) -> str:
-    """The URL of a path, the same from any working folder."""
-    text = os.fspath(path).removeprefix("file://")
-    if not is_local(text):
-        return text.rstrip("/")
-    return os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/")
-
-
-def shown(url: str) -> str:
-    """A URL as messages give it: relative to the working folder if below it, and with no secret."""
-    if not is_local(url):
-        return credentials.redact(url)
-    return url.removeprefix(absolute(".").rstrip("/") + "/")
-
-
-def parent(url: str) -> str:
-    return url.rpartition("/")[0]
-
-
-def basename(url: str) -> str:
-    return url.rpartition("/")[2]
 
 
 class Storage:
@@ -297,7 +262,7 @@ class Storage:
             return
         with self.errors(target, "write it"), open(source, "rb") as original:
             os.makedirs(parent(target), exist_ok=True)
-            _sync(source)
+            sync(source)
             with contextlib.suppress(FileNotFoundError):
                 if os.path.samefile(source, target):
                     return
@@ -307,7 +272,7 @@ class Storage:
                 with self.upload(source) as upload:
                     shutil.copyfileobj(original, upload)
                     upload.commit(target)
-            _sync(parent(target))
+            sync(parent(target))
 
     def delete(self, root: str, names: Sequence[str]) -> None:
         """Deletes files below `root`, if they exist, and the local folders that this empties."""
@@ -341,50 +306,9 @@ class Storage:
         finally:
             os.close(descriptor)
 
-    def _put(self, spool: str, url: str) -> None:
+    def put(self, spool: str, url: str) -> None:
+        """Sends a local file to a store. Only an Upload calls this."""
         self._call(url, "write it", lambda fs: fs.put_file(spool, url))
-
-
-class Upload:
-    """A file being written on the local disk. Without `commit`, nothing appears anywhere."""
-
-    def __init__(self, storage: Storage, near: str) -> None:
-        self._storage, self._near = storage, near
-        folder = parent(near) if is_local(near) else tempfile.gettempdir()
-        self._path = f"{folder}/.{uuid.uuid4().hex}.tmp"
-        with storage.errors(near, "write it"):
-            os.makedirs(folder or "/", exist_ok=True)
-            self.file = open(self._path, "xb")  # noqa: SIM115
-
-    def __enter__(self) -> Upload:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.discard()
-
-    def write(self, data: Any) -> int:
-        with self._storage.errors(self._near, "write it"):
-            return self.file.write(data)
-
-    def commit(self, url: str, *, durable: bool = True, exclusive: bool = False) -> None:
-        """Gives the file its URL. With `durable`, a local one also outlives a power cut."""
-        with self._storage.errors(url, "write it"):
-            self.file.close()
-            if not is_local(url):
-                self._storage._put(self._path, url)
-            else:
-                if durable:
-                    _sync(self._path)
-                (os.link if exclusive else os.replace)(self._path, url)
-                if durable:
-                    _sync(parent(url) or "/")
-        self.discard()
-
-    def discard(self) -> None:
-        with contextlib.suppress(OSError):
-            self.file.close()
-        with contextlib.suppress(OSError):
-            os.remove(self._path)
 
 
 class _RangeReader(io.RawIOBase):
@@ -451,12 +375,3 @@ def _file(url: str, info: dict[str, Any]) -> File:
     when = datetime.fromisoformat(when) if isinstance(when, str) else when
     modified = when.timestamp() if isinstance(when, datetime) else float(when)
     return File(url, int(info.get("size") or 0), stamp, modified)
-
-
-def _sync(path: str) -> None:
-    if os.name == "posix":  # Windows can flush neither a folder nor a file opened for reading.
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -1,0 +1,68 @@
+"""Writing a file so that it appears whole, or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import tempfile
+import uuid
+from typing import TYPE_CHECKING, Any
+
+from recordbeam.storage.urls import is_local, parent
+
+if TYPE_CHECKING:
+    from recordbeam.storage.files import Storage
+
+TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp")  # The name of a local file still being written.
+
+
+class Upload:
+    """A file being written on the local disk. Without `commit`, nothing appears anywhere."""
+
+    def __init__(self, storage: Storage, near: str) -> None:
+        self._storage, self._near = storage, near
+        folder = parent(near) if is_local(near) else tempfile.gettempdir()
+        self._path = f"{folder}/.{uuid.uuid4().hex}.tmp"
+        with storage.errors(near, "write it"):
+            os.makedirs(folder or "/", exist_ok=True)
+            self.file = open(self._path, "xb")  # noqa: SIM115
+
+    def __enter__(self) -> Upload:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.discard()
+
+    def write(self, data: Any) -> int:
+        with self._storage.errors(self._near, "write it"):
+            return self.file.write(data)
+
+    def commit(self, url: str, *, durable: bool = True, exclusive: bool = False) -> None:
+        """Gives the file its URL. With `durable`, a local one also outlives a power cut."""
+        with self._storage.errors(url, "write it"):
+            self.file.close()
+            if not is_local(url):
+                self._storage.put(self._path, url)
+            else:
+                if durable:
+                    sync(self._path)
+                (os.link if exclusive else os.replace)(self._path, url)
+                if durable:
+                    sync(parent(url) or "/")
+        self.discard()
+
+    def discard(self) -> None:
+        with contextlib.suppress(OSError):
+            self.file.close()
+        with contextlib.suppress(OSError):
+            os.remove(self._path)
+
+
+def sync(path: str) -> None:
+    if os.name == "posix":  # Windows can flush neither a folder nor a file opened for reading.
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
