@@ -155,6 +155,18 @@ class Dataflow(Staged):
         cloud.job_name = cloud.job_name or f"recordbeam-{job.run[:12]}"
         super().submit(job)
 
+    def wait(self) -> None:
+        from apache_beam.runners.dataflow.dataflow_runner import DataflowRuntimeException
+
+        try:
+            super().wait()
+        except DataflowRuntimeException as error:
+            if not str(error).endswith("\nNone"):  # Beam's text for a job that left no message.
+                raise
+            raise RunnerError(
+                f"{self.title} ended as {self.result.state}. Its log in the console says why."
+            ) from None
+
     @property
     def title(self) -> str:
         return f"the Dataflow job {self.result.job_id()}"

@@ -162,7 +162,8 @@ def gate(s3, moto):
             return moto(environ, respond)
         environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
         respond(f"{fault[0]} Refused", [("Content-Type", "application/xml")])
-        return [f"<Error><Code>{fault[1]}</Code><Message>{fault[1]}</Message></Error>".encode()]
+        body = f"<Error><Code>{fault[1]}</Code><Message>{fault[1]}</Message></Error>".encode()
+        return [] if request.method == "HEAD" else [body]
 
     server = make_server("127.0.0.1", 0, serve, threaded=True)
     gate = Gate(s3.url, {"s3": {"endpoint_url": f"http://127.0.0.1:{server.port}"}})

@@ -116,16 +116,9 @@ def test_a_custom_image_gets_no_package(build, dataflow):
     assert b"their/own" in dataflow.calls[0][2] and not dataflow.staged("*.tar.gz")
 
 
-def test_a_setup_file_is_staged_beside_the_package(build, dataflow, tmp_path, monkeypatch):
-    from apache_beam.runners.portability.stager import Stager
-
+def test_a_setup_file_is_staged_beside_the_package(build, dataflow, tmp_path):
     (setup := tmp_path / "project/setup.py").parent.mkdir()
     setup.write_text("from setuptools import setup\nsetup(name='mine', version='1')")
-    real = Stager._build_setup_package
-    arguments = [sys.executable, "setup.py", "-q", "sdist", "--dist-dir"]  # It needs no index.
-    monkeypatch.setattr(
-        Stager, "_build_setup_package", lambda file, to, _: real(file, to, [*arguments, to])
-    )
     build("DataflowRunner", *dataflow.flags, DETACH, f"--setup_file={setup}")
     names = {path.name for path in dataflow.staged("*.tar.gz")}
     assert names == {"workflow.tar.gz", f"recordbeam-{rb.__version__}.tar.gz"}
@@ -133,7 +126,7 @@ def test_a_setup_file_is_staged_beside_the_package(build, dataflow, tmp_path, mo
 
 def test_a_job_that_fails_by_itself_is_a_runner_error(build, dataflow):
     dataflow.state = "JOB_STATE_FAILED"
-    with pytest.raises(rb.RunnerError, match="the pipeline failed.*FAILED"):
+    with pytest.raises(rb.RunnerError, match="the Dataflow job job-1 ended as FAILED"):
         build("DataflowRunner", *dataflow.flags, IMAGE)
     assert build.files() == []
 

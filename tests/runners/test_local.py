@@ -45,9 +45,9 @@ def source(tmp_path):
 def test_two_tasks_overlap(source, tmp_path, monkeypatch):
     both, real = threading.Barrier(2, timeout=30), Processor.parse
 
-    def parse(self, number):
+    def parse(*arguments, **options):
         both.wait()
-        return real(self, number)
+        return real(*arguments, **options)
 
     monkeypatch.setattr(Processor, "parse", parse)
     monkeypatch.setattr("recordbeam.pipelines.runners.cores", lambda: 2)
@@ -77,7 +77,7 @@ def test_every_bundle_run_twice_gives_the_same_bytes(build):
 
 def test_pipeline_options_apply_and_are_left_as_they_were(source, tmp_path, monkeypatch):
     calls, real = [], Processor.parse
-    monkeypatch.setattr(Processor, "parse", lambda *a: calls.append(a) or real(*a))
+    monkeypatch.setattr(Processor, "parse", lambda *a, **k: calls.append(a) or real(*a, **k))
     options = PipelineOptions([], runner="DirectRunner", direct_runner_bundle_repeat=1)
     rb.build(source, tmp_path / "out", label="y", beam_options=options)
     assert len(calls) == 2

@@ -95,7 +95,7 @@ class Numbers(Encoder):
         else:
             stack = cells.vectors(batch, block, audit)
         values = stack.values
-        ends = (values.min(), values.max()) if values.size else (0, 0)
+        ends = (float(values.min()), float(values.max())) if values.size else (0, 0)
         if values.dtype.kind == "f" and not np.isfinite(ends).all():
             missing = np.flatnonzero(np.isnan(values))
             if self._label:

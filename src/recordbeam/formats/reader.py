@@ -149,6 +149,13 @@ class Matrix:
     positions: Mapping[str, int]
     values: Array
 
+    def columns(self) -> dict[str, pa.Array]:
+        """As Arrow's arrays, in which NaN stands for an empty cell."""
+        return {
+            name: pa.array(self.values[:, at], from_pandas=True)
+            for name, at in self.positions.items()
+        }
+
 
 @dataclass(frozen=True)
 class Batch:

@@ -213,7 +213,10 @@ def _read_labels(storage: Storage, input: Input, header: bool | None) -> tuple[C
     source = Source.describe(storage, Recipe(header=header), [input])
     columns = [column for column in source.layout.columns if not column.folder]
     wanted = {c.name: "number" if c.kind == "boolean" else c.kind for c in columns}
-    batches = list(source.read(Task(input, 0, input.file.size), wanted))
+    batches = [
+        batch.with_columns(batch.matrix.columns()) if batch.matrix else batch
+        for batch in source.read(Task(input, 0, input.file.size), wanted)
+    ]
     if bad := [row for batch in batches for row in batch.bad]:
         raise DataError(f"{bad[0].message(input.shown)}. Fix the row.")
     first = columns[0]

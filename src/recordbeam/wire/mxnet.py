@@ -38,8 +38,9 @@ class ImageRecord(NamedTuple):
 
 def is_image_record(stored: bytes) -> bool:
     """From a record's first bytes. A label count ends in two zero bytes; no protobuf starts so."""
-    word = int.from_bytes(stored[4:8], "little")
-    return stored[:4] == MAGIC and stored[10:12] == b"\0\0" and word >= HEADER.size
+    part, length = divmod(int.from_bytes(stored[4:8], "little"), 2**29)
+    least = 4 if part else HEADER.size  # A label or an id may be the magic word, and end a part.
+    return stored[:4] == MAGIC and stored[10:12] == b"\0\0" and length >= least
 
 
 def escape(payload: bytes) -> bytes:
