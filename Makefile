@@ -1,6 +1,7 @@
 # Every target sets up what it needs, in a virtual environment. It takes Python 3.11+ and make.
 PYTHON ?= python3
 VENV ?= .venv
+BENCH_VENV ?= .venv-bench
 MXNET_VENV ?= .venv-mxnet
 MXNET_BASE_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.13
@@ -47,8 +48,11 @@ lint: $(VENV)/.dev
 	cd $(TREE) && $(BIN)/mypy --config-file "$(CURDIR)/pyproject.toml" recordbeam
 	cd $(TREE) && $(BIN)/lint-imports --no-cache "$(CURDIR)/.importlinter"
 
-bench: $(VENV)/.dev peers
-	env $(WITH_MXNET) $(BIN)/python -m benchmarks $(ARGS)
+# Beam imports Google's clients wherever they are installed, so this environment has none.
+bench:
+	@$(MAKE) --silent --no-print-directory VENV=$(BENCH_VENV) $(BENCH_VENV)/.bench
+	-@$(MAKE) --silent --no-print-directory $(MXNET_VENV)/.ready
+	env $(WITH_MXNET) $(BENCH_VENV)/bin/python -m benchmarks $(ARGS)
 
 fuzz: $(VENV)/.dev $(VENV)/.fuzz
 	$(BIN)/python -m fuzz $(ARGS)
@@ -64,7 +68,7 @@ $(VENV)/pyvenv.cfg:
 	"recordbeam needs Python 3.11 or newer. Name one with: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: $(PACKAGE) | $(VENV)/pyvenv.cfg
+$(VENV)/.demo $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(PACKAGE) | $(VENV)/pyvenv.cfg
 	$(PIP) --editable '.[$*]'
 	@touch $@
 

@@ -1,5 +1,7 @@
 """The `recordbeam` command: its subcommands, and how errors and warnings reach the user."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -46,6 +48,10 @@ def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__
 
 def main() -> None:
     """Runs the command line, and exits with the error's code instead of a traceback."""
+    # Importing Beam makes a million lasting objects. Looking for garbage among them, then and at
+    # exit, takes a quarter of a small build's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     own, beam = sys.argv[1:], None
     if own[:1] == ["build"] and "--" in own:
         own, beam = own[: own.index("--")], own[own.index("--") + 1 :]
