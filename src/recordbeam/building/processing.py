@@ -18,6 +18,7 @@ from recordbeam.features.fitting import Evidence, Fit
 from recordbeam.features.roles import selector_of
 from recordbeam.formats.reader import RECORDS, BadRow, Batch, Scan, Task
 from recordbeam.formats.source import Source
+from recordbeam.machine import keep_freed_pages
 from recordbeam.storage.files import File, Storage
 from recordbeam.storage.urls import shown
 from recordbeam.wire import codec
@@ -79,6 +80,7 @@ class Processor:
 
     def __init__(self, storage: Storage, plan: Plan) -> None:
         self.storage, self.plan, self.recipe = storage, plan, plan.recipe
+        keep_freed_pages()
 
     @functools.cached_property
     def source(self) -> Source:

@@ -80,7 +80,7 @@ PyObject *parse_numbers(PyObject *self, PyObject *args) {
                 while (*p != delimiter && *p != quote && !is_break(*p)) p++;
             } else {
                 double value = NAN;
-                if (*p != delimiter && !is_break(*p)) p = number(p, &value);
+                if (*p != delimiter && !is_break(*p)) p = number(p, end, &value);
                 if (!(ok = p && slot < width)) break;
                 memcpy(row + 8 * slot, &value, 8);
             }

@@ -11,9 +11,9 @@ enum { HAS_WEIGHT = 1, HAS_QID = 2, UNUSUAL = 4 };
 static inline int is_blank(uint8_t c) { return c == ' ' || c == '\t'; }
 static inline int is_end(uint8_t c) { return is_break(c) || c == '#'; }
 
-static inline Text integer(Text p, int64_t *value) {
+static inline Text integer(Text p, Text end, int64_t *value) {
     uint64_t v = 0;
-    Text after = digits(p, &v);
+    Text after = many_digits(p, end, &v);
     *value = (int64_t)v;
     return after == p || after - p > 18 ? NULL : after;
 }
@@ -41,25 +41,25 @@ static int sort_pairs(Rows *r, size_t first) {
     return distinct;
 }
 
-static Text parse_line(Text line, Text p, int weights, Rows *r) {
+static Text parse_line(Text line, Text p, Text end, int weights, Rows *r) {
     Text q = p;
     double value;
     while (!is_blank(*q) && !is_end(*q) && *q != ':') q++;
     if (*p != 'q' && (*q != ':' || (weights && p == line))) {
         for (;; p++) {
-            if (!(p = number(p, &value))) return NULL;
+            if (!(p = number(p, end, &value))) return NULL;
             push_double(&r->labels, value);
             if (*p != ',') break;
         }
         if (*p == ':') {
-            if (!(p = number(p + 1, &r->weight))) return NULL;
+            if (!(p = number(p + 1, end, &r->weight))) return NULL;
             r->flags |= HAS_WEIGHT;
         }
         if (!is_blank(*p) && !is_end(*p)) return NULL;
         while (is_blank(*p)) p++;
     }
     if (p[0] == 'q' && p[1] == 'i' && p[2] == 'd' && p[3] == ':') {
-        if (!(p = integer(p + 4, &r->qid)) || (!is_blank(*p) && !is_end(*p))) return NULL;
+        if (!(p = integer(p + 4, end, &r->qid)) || (!is_blank(*p) && !is_end(*p))) return NULL;
         r->flags |= HAS_QID;
     }
     size_t first = r->indices.count;
@@ -67,8 +67,8 @@ static Text parse_line(Text line, Text p, int weights, Rows *r) {
     for (int64_t index, previous = -1;; previous = index) {
         while (is_blank(*p)) p++;
         if (is_end(*p)) break;
-        if (!(p = integer(p, &index)) || *p != ':' || !(p = number(p + 1, &value))) return NULL;
-        if (!is_blank(*p) && !is_end(*p)) return NULL;
+        if (!(p = integer(p, end, &index)) || *p != ':') return NULL;
+        if (!(p = number(p + 1, end, &value)) || (!is_blank(*p) && !is_end(*p))) return NULL;
         sorted &= index > previous;
         push(&r->indices, index);
         push_double(&r->values, value);
@@ -98,7 +98,7 @@ PyObject *parse_libsvm(PyObject *self, PyObject *args) {
             size_t labels = r.labels.count, indices = r.indices.count, values = r.values.count;
             r.weight = 1;
             r.qid = r.flags = 0;
-            if (!(p = parse_line(start, p, weights, &r))) {
+            if (!(p = parse_line(start, p, end, weights, &r))) {
                 r.labels.count = labels;
                 r.indices.count = indices;
                 r.values.count = values;

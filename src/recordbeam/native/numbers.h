@@ -15,6 +15,24 @@ static inline Text digits(Text p, uint64_t *value) {
     return p;
 }
 
+/* The same, for runs whose length is hard to predict: up to eight digits at once, with no branch. */
+static inline Text many_digits(Text p, Text end, uint64_t *value) {
+#ifdef __GNUC__
+    static const uint32_t tens[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+    if (end - p >= 8 && is_digit(*p)) {
+        uint64_t w = load64(p) ^ 0x3030303030303030;
+        uint64_t others = ((w + 0x7676767676767676) | w) & 0x8080808080808080; /* Bytes over 9. */
+        int count = (__builtin_ctzll(others >> 7 | 1ULL << 63) + 1) / 8;
+        w <<= 64 - 8 * count;
+        w = (w * 10 + (w >> 8)) & 0x00FF00FF00FF00FF;
+        w = (w * 100 + (w >> 16)) & 0x0000FFFF0000FFFF;
+        *value = *value * tens[count] + (uint32_t)(w * 10000 + (w >> 32));
+        p += count;
+    }
+#endif
+    return digits(p, value);
+}
+
 /* mantissa x 10^exponent, correctly rounded. */
 static inline double scale(uint64_t mantissa, int exponent) {
     static const double tens[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
@@ -37,7 +55,7 @@ static inline double scale(uint64_t mantissa, int exponent) {
 }
 
 /* Returns the end of the number, or NULL if it is none, or too unusual. */
-static inline Text number(Text p, double *value) {
+static inline Text number(Text p, Text end, double *value) {
     int negative = *p == '-';
     uint64_t mantissa = 0, power = 0;
     Text first = p + (negative | (*p == '+'));
@@ -49,7 +67,7 @@ static inline Text number(Text p, double *value) {
     }
     if (*p == '.') {
         Text fraction = p + 1;
-        p = digits(fraction, &mantissa);
+        p = many_digits(fraction, end, &mantissa);
         count += p - fraction;
         exponent = fraction - p;
     }

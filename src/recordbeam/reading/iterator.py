@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from recordbeam.errors import UsageError
+from recordbeam.machine import keep_freed_pages
 from recordbeam.reading.batch import Batch, Collation, lengths_of
 from recordbeam.reading.orders import GROUPS, Epoch, Order, Seekable
 from recordbeam.wire.rows import Rows
@@ -117,9 +118,7 @@ class BatchIterator:
         self._running: tuple[int, Iterator[Rows]] | None = None  # With the process it runs in.
 
     def _rows(self, schedule: Schedule, skip: int) -> Iterator[Rows]:
-        # Once a block this large is freed, glibc keeps the pages of smaller ones instead of handing
-        # them back after each batch. Faulting them in again would take a third of the time.
-        np.empty(2**24, np.uint8)
+        keep_freed_pages()
         epoch = Epoch(self._epoch, schedule.seed if schedule.shuffle else None, self._collation)
         return (_grouped if schedule.group_by_length else _steps)(
             self._order, epoch, schedule, skip
