@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -65,14 +66,21 @@ def main() -> None:
         parser.error(f"no target {', '.join(unknown)}. Choose from {', '.join(TARGETS)}.")
     environment = build_extension()
     options = [f"-runs={arguments.runs}", f"-seed={arguments.seed}", "-timeout=20", "-max_len=2048"]
-    for name in arguments.targets or TARGETS:
+
+    def is_clean(name: str) -> bool:
         command = [sys.executable, "-m", "fuzz", "--child", name, *options]
         with open(WORK / f"{name}.log", "w") as log:
             done = subprocess.run(command, cwd=ROOT, env=environment, stdout=log, stderr=log)
         printed = Path(log.name).read_text(errors="replace")
         if done.returncode or " cov: " not in printed:  # Without coverage, it learns nothing.
-            sys.exit(f"{name} failed:\n{printed[-6000:]}")
-        print(f"{name}: {arguments.runs:,} inputs, no finding")
+            print(f"{name} failed:\n{printed[-6000:]}", flush=True)
+            return False
+        print(f"{name}: {arguments.runs:,} inputs, no finding", flush=True)
+        return True
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        clean = list(pool.map(is_clean, arguments.targets or TARGETS))
+    sys.exit(not all(clean))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import struct
 import tempfile
 from collections.abc import Iterator
@@ -53,7 +54,7 @@ def check_list(data: bytes) -> None:
     for line in data.decode(errors="replace").split("\n"):
         if isinstance(entry := lists.parse_line(line), lists.Entry):
             assert entry.labels and 0 <= entry.id < 2**64 and "\0" not in entry.path
-            assert entry.id == int(line.split("\t")[0].strip().strip('\ufeff"').strip().strip('"'))
+            assert entry.id == int(re.search("[0-9]+", line)[0])
 
 
 def index_seeds() -> Iterator[bytes]:

@@ -1,5 +1,6 @@
 """Real servers on loopback, as fixtures."""
 
+import logging
 import uuid
 from dataclasses import dataclass
 
@@ -16,12 +17,9 @@ class Bucket:
 
 @pytest.fixture(scope="session")
 def s3_endpoint():
-    import logging
-
-    from moto.server import ThreadedMotoServer
-
+    moto = pytest.importorskip("moto.server")
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server = moto.ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     yield "http://{}:{}".format(*server.get_host_and_port())
     server.stop()

@@ -139,7 +139,7 @@ def test_an_unconfirmed_rule_only_warns(algorithm, rows, options, words):
     assert words in found.warnings[0]
 
 
-def test_channel_settings_are_arguments_of_the_sdks_training_input():
+def test_channel_settings_are_arguments_of_the_sdks_training_input(sdk):
     from sagemaker.inputs import TrainingInput
 
     channels = verdict("randomcutforest", table(), names=["train", "test"]).channels

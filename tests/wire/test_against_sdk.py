@@ -100,7 +100,7 @@ print(list(ours.features["values"].float32_tensor.values))
 
 @pytest.mark.parametrize("either_path", ["extension"], indirect=True)
 @pytest.mark.parametrize("order", [1, -1], ids=["ours first", "the SDK first"])
-def test_record_loads_beside_the_sdks(order):
+def test_record_loads_beside_the_sdks(order, sdk):
     imports = ["import recordbeam as rb; rb.Record", "from sagemaker.amazon import common"]
     script = BESIDE.format(*imports[::order])
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

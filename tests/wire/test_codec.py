@@ -144,8 +144,7 @@ def test_blocks_that_are_kept_are_not_overwritten_by_later_reads(either_path):
 
 
 def test_the_descriptor_is_that_of_record_proto(tmp_path):
-    from grpc_tools import protoc
-
+    protoc = pytest.importorskip("grpc_tools.protoc")
     folder, compiled = Path(__file__).parents[2] / "proto", tmp_path / "compiled"
     assert protoc.main(["protoc", f"-I{folder}", f"-o{compiled}", "record.proto"]) == 0
     (expected,) = descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file
