@@ -13,6 +13,7 @@ from PIL import Image, ImageFile
 from recordbeam import limits
 from recordbeam.errors import DataError
 from recordbeam.images.kinds import SIGNATURES, format_of
+from recordbeam.images.resampling import resized
 
 Size = tuple[int, int]  # Width and height.
 _T = Image.Transpose
@@ -118,7 +119,7 @@ def upright(image: Image.Image, resize: int | None = None, square: bool = False)
     right, bottom = (at + min(width, height) for at in (left, top)) if square else (width, height)
     image = as_rgb(image)
     if size != image.size:
-        image = image.resize(size, Image.Resampling.BILINEAR, (left, top, right, bottom))
+        image = resized(image, size, (left, top, right, bottom))
     return image if turn is None else image.transpose(turn)
 
 
@@ -140,4 +141,4 @@ def covering(image: Image.Image, size: Size) -> Image.Image:
         return image
     grown = max(size[0], int(image.width * factor)), max(size[1], int(image.height * factor))
     require_within_limit(grown, "would have")
-    return image.resize(grown, Image.Resampling.BILINEAR)
+    return resized(image, grown, (0, 0, *image.size))

@@ -51,3 +51,4 @@ PyObject *scan_csv(PyObject *, PyObject *);
 PyObject *parse_numbers(PyObject *, PyObject *);
 PyObject *parse_libsvm(PyObject *, PyObject *);
 PyObject *hash_text(PyObject *, PyObject *);
+PyObject *resample(PyObject *, PyObject *);

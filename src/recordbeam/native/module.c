@@ -22,6 +22,7 @@ PyObject *vec_finish(Vec *v) {
 
 static PyMethodDef methods[] = {
     {"walk_frames", walk_frames, METH_VARARGS, NULL},
+    {"resample", resample, METH_VARARGS, NULL},
     {"gather", gather, METH_VARARGS, NULL},
     {"fits_template", fits_template, METH_VARARGS, NULL},
     {"encode_records", encode_records, METH_VARARGS, NULL},
