@@ -80,7 +80,8 @@ def cost(
 
 
 def _times(ours: float, other: float, note: str) -> str:
-    return f"{ours:.3g} s against {other:.3g} s" + (f"; {note}" if note else "")
+    ours_text, other_text = (f"{s:,.0f}" if s >= 100 else f"{s:.3g}" for s in (ours, other))
+    return f"{ours_text} s against {other_text} s" + (f"; {note}" if note else "")
 
 
 def require_equal(what: str, ours: object, expected: object) -> None:

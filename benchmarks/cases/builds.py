@@ -4,6 +4,8 @@ from benchmarks import peers
 from benchmarks.harness import RECORDBEAM, Figure, Skipped, case, cost, require_equal, speedup
 from benchmarks.workloads import NARROW, PARTS, WORKLOADS, digest, link, unordered_digest
 
+SDK_BUILDS = {}
+
 
 def checked_build(bench, workload, *options, times=1, repeat=None):
     run = bench.build(
@@ -20,9 +22,12 @@ def run_peer(bench, function, source, *more):
 
 
 def sdk_build(bench, workload):
-    run, files = run_peer(bench, peers.sdk_build, workload.files(bench))
-    require_equal("the SDK's files", digest(files), workload.digest(bench))
-    return run
+    """It takes minutes, so the cases of one run share it."""
+    if workload.name not in SDK_BUILDS:
+        run, files = run_peer(bench, peers.sdk_build, workload.files(bench))
+        require_equal("the SDK's files", digest(files), workload.digest(bench))
+        SDK_BUILDS[workload.name] = run
+    return SDK_BUILDS[workload.name]
 
 
 def sdk_name(workload):
@@ -121,10 +126,11 @@ def nightly(bench):
     days = bench.fresh("days")
     for number in range(30):
         link(day, days / f"day-{number:02}")
+    link(day, new := bench.scratch / "day-30")  # Now, since a link moves every file's change time.
     options = (days, *NARROW.options, "--versioned", "--workers", 2)
     full = bench.build(*options, repeat=1)
     again = (*RECORDBEAM, "build", *options, "-o", "out", "--json")
-    link(day, days / "day-30")
+    new.rename(days / new.name)
     added = bench.run(*again, repeat=1)
     rows = 31 * len(day) * bench.scaled(NARROW.rows // PARTS)
     require_equal("the rows", added.json["channels"]["train"]["rows"], rows)
