@@ -33,7 +33,8 @@ def resized(
         _taps(image.height, top, bottom, size[1]),
         _taps(image.width, left, right, size[0]),
     )
-    pixels = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8).reshape(image.height, -1, 4)
+    pixels: Array = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8)
+    pixels = pixels.reshape(image.height, image.width, 4)
     if loops := native.loops():
         out = np.empty((size[1], size[0], 4), np.uint8)
         loops.resample(pixels, image.width, *down, *across, out)
