@@ -65,7 +65,10 @@ class Tally:
             {name: _tensor(stacks[name]) for name in sorted(stacks)}
             for stacks in (rows.features, rows.labels)
         )
-        widths = sum(np.diff(stack.bounds()) for stack in rows.labels.values())
+        widths = sum(
+            stack.values.shape[1] if stack.offsets is None else np.diff(stack.offsets)
+            for stack in rows.labels.values()
+        )
         return cls(
             len(rows),
             features=features,
