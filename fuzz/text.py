@@ -11,11 +11,11 @@ import pyarrow as pa
 import xxhash
 
 from recordbeam import DataError, RecordbeamError
-from recordbeam.building.direct import open_inputs
 from recordbeam.dataset.manifest import DATA_PATH, Entry, Manifest, Shard, Tensor
 from recordbeam.features.hashing import hash_cells
-from recordbeam.formats.libsvm_lines import parse_lines
-from recordbeam.formats.lines import find_records
+from recordbeam.formats.text.libsvm_lines import parse_lines
+from recordbeam.formats.text.lines import find_records
+from recordbeam.planning.direct import open_inputs
 from recordbeam.wire import codec
 
 

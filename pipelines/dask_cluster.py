@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import distributed
-from recordbeam.pipelines import staging
-from recordbeam.transforms.workers import version_check
 
 from recordbeam.errors import RunnerError
+from recordbeam.pipelines import staging
+from recordbeam.transforms.workers import version_check
 
 
 @contextlib.contextmanager

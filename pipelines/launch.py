@@ -9,15 +9,10 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from recordbeam.pipelines.noise import hushed
-from recordbeam.pipelines.progress import follow, watching
-
 from recordbeam.building import steps
-from recordbeam.building.job import Job
 from recordbeam.building.plan import Plan
 from recordbeam.building.publishing import concluded
 from recordbeam.building.start import plan_build
-from recordbeam.building.summary import BuildResult
 from recordbeam.errors import (
     NoInputError,
     RecordbeamError,
@@ -25,10 +20,14 @@ from recordbeam.errors import (
     RunnerError,
     StorageError,
 )
+from recordbeam.pipelines.noise import hushed
+from recordbeam.pipelines.progress import follow, watching
+from recordbeam.planning.job import Job
 from recordbeam.recipe.loading import resolve
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.credentials import redact
 from recordbeam.storage.files import Storage
+from recordbeam.summary.result import BuildResult
 
 if TYPE_CHECKING:
     from recordbeam.pipelines.runners import Runner

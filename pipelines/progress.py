@@ -5,8 +5,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from recordbeam.building.job import Job, Monitor
 from recordbeam.errors import RecordbeamError
+from recordbeam.planning.job import Job, Monitor
 
 LINE_SECONDS = 10
 _DOING = {

@@ -9,16 +9,16 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options import pipeline_options as views
 from apache_beam.runners.runner import PipelineState
-from recordbeam.pipelines import flags, staging
-from recordbeam.transforms import rounds
-from recordbeam.transforms.workers import warn_of_secrets
 
-from recordbeam.building.job import Job
 from recordbeam.errors import RunnerError, UsageError
 from recordbeam.machine import cores
+from recordbeam.pipelines import flags, staging
+from recordbeam.planning.job import Job
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import protocol_of, shown
+from recordbeam.transforms import rounds
+from recordbeam.transforms.workers import warn_of_secrets
 
 _THIS_MACHINE = re.compile(r"(\w+://)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?/?")
 
@@ -238,6 +238,7 @@ class Dask(Runner):
 
     def submit(self, job: Job) -> None:
         import distributed
+
         from recordbeam.pipelines import dask_cluster
 
         own = self._own

@@ -12,10 +12,9 @@ import warnings
 from pathlib import Path
 from unittest import mock
 
-from recordbeam.pipelines import launch
-
 import recordbeam as rb
 from recordbeam.building import chunks, steps
+from recordbeam.pipelines import launch
 
 CITIES = ("Oslo", "Lima", "Pune")
 SPLIT = {"train": 0.7, "test": 0.3}

@@ -5,19 +5,20 @@ import uuid
 from typing import Any
 
 import apache_beam as beam
-from recordbeam.transforms import rounds
-from recordbeam.transforms.reports import Gather
-from recordbeam.transforms.workers import lend_secrets
 
-from recordbeam.building import documents, steps
-from recordbeam.building.job import Job
+from recordbeam.building import steps
 from recordbeam.building.start import plan_build
-from recordbeam.building.summary import BuildResult
+from recordbeam.dataset import documents
 from recordbeam.errors import UsageError
+from recordbeam.planning.job import Job
 from recordbeam.recipe.loading import resolve
 from recordbeam.recipe.options import flag
 from recordbeam.storage import credentials
 from recordbeam.storage.urls import absolute
+from recordbeam.summary.result import BuildResult
+from recordbeam.transforms import rounds
+from recordbeam.transforms.reports import Gather
+from recordbeam.transforms.workers import lend_secrets
 
 _LAUNCHER_OPTIONS = ("runner", "workers", "dry_run", "json", "quiet")
 

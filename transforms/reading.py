@@ -6,17 +6,17 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
-from recordbeam.transforms.builds import displayed, without_secrets
-from recordbeam.transforms.workers import Seed, Spread, lend_secrets
 
-from recordbeam.building.job import Job
 from recordbeam.dataset.locate import locate
+from recordbeam.planning.job import Job
 from recordbeam.reading import ranges
 from recordbeam.reading.decoding import RecordDecoder
 from recordbeam.reading.sample import Sample
 from recordbeam.storage import credentials
 from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import absolute
+from recordbeam.transforms.builds import displayed, without_secrets
+from recordbeam.transforms.workers import Seed, Spread, lend_secrets
 
 
 class ReadFromRecordIO(beam.PTransform):

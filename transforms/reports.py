@@ -7,7 +7,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from recordbeam.building.job import Failure, Job
+from recordbeam.planning.job import Failure, Job
 
 
 @dataclass(frozen=True)

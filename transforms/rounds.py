@@ -4,15 +4,15 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 import apache_beam as beam
+
+from recordbeam.building import chunks, steps
+from recordbeam.building.steps import Lot
+from recordbeam.errors import RecordbeamError
+from recordbeam.planning.job import Job
+from recordbeam.summary.result import BuildResult
 from recordbeam.transforms.reports import Gather, Report
 from recordbeam.transforms.shards import ConvertToRecords, FrameRecordIO, ParseShards, WriteShards
 from recordbeam.transforms.workers import Seed, Spread, on_dask
-
-from recordbeam.building import chunks, steps
-from recordbeam.building.job import Job
-from recordbeam.building.steps import Lot
-from recordbeam.building.summary import BuildResult
-from recordbeam.errors import RecordbeamError
 
 
 def run(root: beam.pvalue.PBegin, job: Job) -> beam.PCollection:

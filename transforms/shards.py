@@ -7,16 +7,16 @@ encoded. Fusion is only for speed: receipts say which batches each file holds.
 from collections.abc import Iterator
 
 import apache_beam as beam
-import recordbeam.transforms.coders  # noqa: F401
 from apache_beam.metrics import Metrics
 from apache_beam.utils.windowed_value import WindowedValue
-from recordbeam.transforms.reports import Report
 
+import recordbeam.transforms.coders  # noqa: F401
 from recordbeam.building import chunks
 from recordbeam.building.chunks import Chunk
-from recordbeam.building.job import Job
 from recordbeam.building.processing import Converted
 from recordbeam.building.steps import Lot
+from recordbeam.planning.job import Job
+from recordbeam.transforms.reports import Report
 
 
 class ParseShards(beam.PTransform):

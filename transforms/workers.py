@@ -9,8 +9,8 @@ from typing import Any
 import apache_beam as beam
 
 import recordbeam
-from recordbeam.building.job import Job
 from recordbeam.errors import RecordbeamWarning
+from recordbeam.planning.job import Job
 from recordbeam.storage import credentials
 from recordbeam.storage.files import Storage
 

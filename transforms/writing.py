@@ -5,16 +5,16 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.utils.windowed_value import WindowedValue
+
+from recordbeam.building import elements
+from recordbeam.errors import UsageError
+from recordbeam.planning.job import Job
+from recordbeam.recipe.loading import resolve
 from recordbeam.transforms import rounds
 from recordbeam.transforms.builds import displayed, log_warnings, without_secrets
 from recordbeam.transforms.reports import Report
 from recordbeam.transforms.shards import count
 from recordbeam.transforms.workers import Seed, lend_secrets
-
-from recordbeam.building import elements
-from recordbeam.building.job import Job
-from recordbeam.errors import UsageError
-from recordbeam.recipe.loading import resolve
 
 
 class WriteToRecordIO(beam.PTransform):

@@ -18,10 +18,9 @@ from recordbeam.errors import (
 )
 
 if TYPE_CHECKING:
-    from recordbeam.building.pruning import prune
-    from recordbeam.building.summary import BuildResult
     from recordbeam.checks.verify import verify
     from recordbeam.convert.schema import Schema
+    from recordbeam.dataset.pruning import prune
     from recordbeam.encoding import encode
     from recordbeam.exporting.export import export
     from recordbeam.pipelines.launch import build
@@ -31,13 +30,14 @@ if TYPE_CHECKING:
     from recordbeam.reading.iterator import BatchIterator
     from recordbeam.reading.minibatches import batches
     from recordbeam.reading.sample import Sample
+    from recordbeam.summary.result import BuildResult
     from recordbeam.wire.messages import Record
     from recordbeam.writing import write
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "BuildResult": "building.summary",
+    "BuildResult": "summary.result",
     "build": "pipelines.launch",
     "encode": "encoding",
     "BatchIterator": "reading.iterator",
@@ -48,7 +48,7 @@ _HOMES = {
     "open": "reading.dataset",
     "Record": "wire.messages",
     "export": "exporting.export",
-    "prune": "building.pruning",
+    "prune": "dataset.pruning",
     "read": "reading.arrays",
     "verify": "checks.verify",
     "write": "writing",

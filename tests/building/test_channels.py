@@ -7,7 +7,7 @@ import recordbeam as rb
 from loading import build, saved, shard_bytes
 from recordbeam import limits
 from recordbeam.building import shuffling
-from recordbeam.formats import text
+from recordbeam.formats.text import reader as text
 
 SPLIT = "train=0.8,test=0.2"
 

@@ -7,7 +7,7 @@ from scipy import sparse
 
 import recordbeam as rb
 from loading import build, load, rows_of, saved
-from recordbeam.formats import stored_arrays
+from recordbeam.formats.arrays import stored_arrays
 
 pytestmark = pytest.mark.filterwarnings("ignore::recordbeam.RecordbeamWarning")
 

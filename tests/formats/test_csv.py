@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 import recordbeam as rb
 from loading import build, load, rejected, rows_of, saved
 from recordbeam import limits, native
-from recordbeam.formats import lines, text
+from recordbeam.formats.text import lines
+from recordbeam.formats.text import reader as text
 
 pytestmark = pytest.mark.filterwarnings("ignore::recordbeam.RecordbeamWarning")
 

@@ -8,7 +8,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 import recordbeam as rb
 from loading import build, load, rows_of, saved
 from recordbeam import native
-from recordbeam.formats.libsvm_lines import parse_lines
+from recordbeam.formats.text.libsvm_lines import parse_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::recordbeam.RecordbeamWarning")
 

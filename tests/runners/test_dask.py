@@ -8,10 +8,10 @@ import apache_beam as beam
 import distributed
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
-from recordbeam.pipelines import dask_cluster
-from recordbeam.transforms import ReadFromRecordIO, WriteToRecordIO
 
 import recordbeam as rb
+from recordbeam.pipelines import dask_cluster
+from recordbeam.transforms import ReadFromRecordIO, WriteToRecordIO
 from stores import free_port, process, wait_for
 
 

@@ -9,9 +9,9 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 import recordbeam as rb
 from recordbeam.building import steps
-from recordbeam.building.job import Job
 from recordbeam.building.processing import Processor
 from recordbeam.building.start import plan_build
+from recordbeam.planning.job import Job
 from recordbeam.recipe.loading import make_recipe
 from recordbeam.storage.files import Storage
 

@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 import recordbeam as rb
 from nights import SPLIT, write_day, write_days
-from recordbeam.building.job import Job
+from recordbeam.planning.job import Job
 from recordbeam.storage.files import Storage
 
 

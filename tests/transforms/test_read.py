@@ -4,12 +4,12 @@ import apache_beam as beam
 import numpy as np
 import pytest
 from apache_beam.testing.util import assert_that, equal_to
-from recordbeam.transforms import ReadFromRecordIO
 
 import recordbeam as rb
 from recordbeam.dataset.locate import locate
 from recordbeam.reading import ranges
 from recordbeam.storage.files import Storage
+from recordbeam.transforms import ReadFromRecordIO
 
 
 @pytest.fixture(params=["dense", "sparse"])

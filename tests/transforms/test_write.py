@@ -7,11 +7,11 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pytest
-from recordbeam.transforms import WriteToRecordIO
 from scipy import sparse
 
 import recordbeam as rb
 from recordbeam.building import elements
+from recordbeam.transforms import WriteToRecordIO
 
 ROWS = [{"y": n, "a": n / 2, "b": n % 3} for n in range(700)]
 

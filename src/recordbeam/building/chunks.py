@@ -6,14 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from recordbeam.building import processing
-from recordbeam.building.job import Failure, Job, Memo
 from recordbeam.building.processing import Converted
-from recordbeam.building.receipts import Receipt, Span, Tally
+from recordbeam.building.receipts import Receipt, Span
 from recordbeam.building.rounds import WriteRound
 from recordbeam.building.steps import Lot, failed, reporter
 from recordbeam.building.writer import Writer
 from recordbeam.errors import RecordbeamError
-from recordbeam.formats.reader import Batch
+from recordbeam.features.tally import Tally
+from recordbeam.formats.batch import TableBatch
+from recordbeam.planning.job import Failure, Job, Memo
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,13 @@ class Chunk:
     task: int
     key: str
     span: Span = (0.0, 1.0)
-    content: Batch | Converted | Failure | None = None
+    content: TableBatch | Converted | Failure | None = None
     last: bool = False
     closes: bool = False
 
     @property
     def nbytes(self) -> int:
-        return self.content.nbytes if isinstance(self.content, Batch | Converted) else 0
+        return self.content.nbytes if isinstance(self.content, TableBatch | Converted) else 0
 
 
 def parse(lot: Lot) -> Iterator[Chunk]:
@@ -53,7 +54,7 @@ def parse(lot: Lot) -> Iterator[Chunk]:
 
 
 def convert(chunk: Chunk) -> Iterator[Chunk]:
-    if not isinstance(chunk.content, Batch):
+    if not isinstance(chunk.content, TableBatch):
         yield chunk
         return
     start, end = chunk.span
@@ -100,7 +101,7 @@ class Sink:
                         chunk.job,
                         Writer(chunk.job.storage, chunk.job.processor("write").recipe),
                     )
-                assert not isinstance(content, Batch)
+                assert not isinstance(content, TableBatch)
                 self._open[1].add(
                     chunk.key, chunk.span, chunk.last, content or Converted({}, Tally())
                 )

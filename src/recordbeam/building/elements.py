@@ -10,23 +10,25 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordbeam.building import documents, processing
-from recordbeam.building.job import Job
-from recordbeam.building.output import Output, identity
+from recordbeam.building import processing
 from recordbeam.building.plan import Plan
 from recordbeam.building.planning import with_roles, with_state
 from recordbeam.building.processing import Converted, Processor, Records
-from recordbeam.building.receipts import Receipt, Tally
+from recordbeam.building.receipts import Receipt
 from recordbeam.building.rounds import with_shards
 from recordbeam.building.writer import Writer
 from recordbeam.checks.facts import Facts
 from recordbeam.checks.rules import rules_for
-from recordbeam.dataset import versions
+from recordbeam.dataset import documents, versions
 from recordbeam.dataset.locate import find_dataset
+from recordbeam.dataset.output import Output, identity
 from recordbeam.errors import DataError, NoInputError, UsageError
 from recordbeam.features.state import State
+from recordbeam.features.tally import Tally
 from recordbeam.formats.arrow_columns import describe_column
-from recordbeam.formats.reader import BATCH_BYTES, Batch, Input, Layout, Task
+from recordbeam.formats.batch import BATCH_BYTES, TableBatch
+from recordbeam.formats.reader import Input, Layout, Task
+from recordbeam.planning.job import Job
 from recordbeam.reading.sample import Sample, is_record
 from recordbeam.recipe.options import DATASET_OPTIONS, Recipe, group
 from recordbeam.storage.credentials import redact
@@ -178,7 +180,7 @@ class Bundle:
         for start in range(0, len(table), step):
             part, first = table.slice(start, step).combine_chunks(), self._rows
             self._rows += len(part)
-            batch = Batch(part, np.arange(first, self._rows))
+            batch = TableBatch(part, np.arange(first, self._rows))
             yield from map(processing.frame, processor.convert(0, 0, batch))
 
     def _processor(self, table: pa.Table) -> Processor:

@@ -9,10 +9,9 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from recordbeam.building import documents
 from recordbeam.building.plan import Plan
 from recordbeam.building.receipts import Cursor, Receipt, Slice
-from recordbeam.dataset import versions
+from recordbeam.dataset import documents, versions
 from recordbeam.dataset.manifest import Entry, read_entry
 from recordbeam.errors import DataError
 from recordbeam.storage.files import Storage

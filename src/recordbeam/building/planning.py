@@ -6,18 +6,18 @@ from dataclasses import replace
 from typing import Any
 
 from recordbeam import limits
-from recordbeam.building import documents, packed
 from recordbeam.building.packing import too_much_to_shuffle
 from recordbeam.building.plan import REVISION, Plan
 from recordbeam.building.processing import Processor
-from recordbeam.dataset import versions
+from recordbeam.dataset import documents, versions
 from recordbeam.dataset.locate import find_dataset
 from recordbeam.dataset.manifest import read_entry
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import UsageError
+from recordbeam.features import pass_through
 from recordbeam.features.roles import apply_state, assign_roles
 from recordbeam.features.state import State
-from recordbeam.formats.image_lists import ListReader
+from recordbeam.formats.images.lists import ListReader
 from recordbeam.formats.reader import Input, Layout, Task
 from recordbeam.formats.registry import by_extension, input_format
 from recordbeam.formats.source import Source, list_inputs, no_rows
@@ -162,7 +162,7 @@ def lay_out(storage: Storage, plan: Plan) -> Plan:
     source = Source.describe(storage, recipe, plan.inputs, plan.labels, known)
     layout, selection = source.layout, source.reader.select(plan.inputs)
     if layout.packed:
-        packed.refuse_options(recipe, layout, shown(recipe.inputs[0]))
+        pass_through.refuse_options(recipe, layout, shown(recipe.inputs[0]))
     tasks = plan.tasks or list(source.reader.tasks(selection.inputs))
     plan = replace(
         plan,

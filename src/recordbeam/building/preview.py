@@ -9,14 +9,15 @@ from dataclasses import replace
 from recordbeam.building.packing import shard_count
 from recordbeam.building.plan import Plan
 from recordbeam.building.processing import Processor, frame
-from recordbeam.building.receipts import Tally
 from recordbeam.building.rounds import ScanRound
-from recordbeam.building.summary import BuildResult, ChannelResult, warnings_about
 from recordbeam.checks import payloads
 from recordbeam.dataset.columns import Block
 from recordbeam.features.fitting import fitted_state
+from recordbeam.features.tally import Tally
 from recordbeam.formats.source import no_rows
 from recordbeam.storage.files import Storage
+from recordbeam.summary.result import BuildResult, ChannelResult
+from recordbeam.summary.warnings import warnings_about
 from recordbeam.wire.frames import Place
 from recordbeam.wire.rows import Blobs, Rows, Stack
 

@@ -8,15 +8,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from recordbeam.building import packed, sequences, splitting
+from recordbeam.building import splitting
 from recordbeam.building.plan import Plan
-from recordbeam.building.receipts import Tally
 from recordbeam.checks.facts import Facts
 from recordbeam.errors import DataError, InputChangedError, RecordbeamError, UsageError
+from recordbeam.features import sequences
 from recordbeam.features.converter import Cleaned, Converter
 from recordbeam.features.fitting import Evidence, Fit
 from recordbeam.features.roles import selector_of
-from recordbeam.formats.reader import RECORDS, BadRow, Batch, Scan, Task
+from recordbeam.features.tally import Tally
+from recordbeam.features.tensors import to_tensors
+from recordbeam.formats.batch import BadRow, TableBatch
+from recordbeam.formats.reader import RECORDS, Scan, Task
 from recordbeam.formats.source import Source
 from recordbeam.machine import keep_freed_pages
 from recordbeam.storage.files import File, Storage
@@ -114,6 +117,7 @@ class Processor:
             also_text=self.groups,
             schema=schema,
             schema_names=names,
+            folders=[c.name for c in self.source.layout.columns if c.folder],
         )
 
     def check(self) -> None:
@@ -130,7 +134,9 @@ class Processor:
         for file, own in zip(files, now, strict=True):
             require_unchanged(file, own)
 
-    def _unchanged(self, task: Task, items: Iterator[Batch | Scan]) -> Iterator[Batch | Scan]:
+    def _unchanged(
+        self, task: Task, items: Iterator[TableBatch | Scan]
+    ) -> Iterator[TableBatch | Scan]:
         """A changed input explains any error better than the error does."""
         try:
             yield from items
@@ -148,7 +154,7 @@ class Processor:
         assert isinstance(scan, Scan)
         return scan
 
-    def parse(self, number: int, *, records: bool = True) -> Iterator[Batch]:
+    def parse(self, number: int, *, records: bool = True) -> Iterator[TableBatch]:
         """Without `records`, images are left out, but the batches and their rows are the same."""
         task, wanted = self.plan.tasks[number], self.converter.wanted
         if self.source.layout.packed and records:
@@ -157,23 +163,22 @@ class Processor:
             return self.source.read(task, wanted)
         batches = self.source.read(task, wanted)
         batches = sequences.as_one(batches, task.input) if self.recipe.sequences else batches
-        return (batch for batch in self._unchanged(task, batches) if isinstance(batch, Batch))
+        return (batch for batch in self._unchanged(task, batches) if isinstance(batch, TableBatch))
 
-    def _clean(self, number: int, batch: Batch) -> tuple[Cleaned, Array]:
-        """The cleaned batch, and the rows that each stand for one record."""
+    def _refuse(self, number: int, bad: Sequence[BadRow]) -> None:
+        if bad and self.recipe.max_bad_rows == "0":
+            task = self.plan.tasks[number]
+            self._require_unchanged(task)
+            file, first = self.source.reader.place(task, bad)[0]
+            raise bad_rows_error(first.message(file), "0")
+
+    def _clean(self, number: int, batch: TableBatch) -> tuple[Cleaned, Array]:
         try:
             cleaned = self.converter.clean(batch)
         except DataError as error:
             raise DataError(f"{self.plan.tasks[number].input.shown}: {error}") from None
-        audit = cleaned.audit
-        if audit.bad_rows and self.recipe.max_bad_rows == "0":
-            task = self.plan.tasks[number]
-            self._require_unchanged(task)
-            file, first = self.source.reader.place(task, audit.bad_rows)[0]
-            raise bad_rows_error(first.message(file), "0")
-        if self.recipe.sequences and audit.bad_rows:  # A sequence with a step missing is wrong.
-            audit.good[:] = False
-        return cleaned, np.flatnonzero(audit.good[: 1 if self.recipe.sequences else None])
+        self._refuse(number, cleaned.audit.bad_rows)
+        return cleaned, cleaned.heads
 
     def _channels(self, number: int, batch_number: int, cleaned: Cleaned, heads: Array) -> Array:
         """The channel of each row in the batch. That of a bad row means nothing."""
@@ -190,14 +195,14 @@ class Processor:
             )
         return np.repeat(channels[:1], len(channels)) if recipe.sequences else channels
 
-    def count(self, number: int, batches: Iterator[Batch]) -> splitting.ClassCounts:
+    def count(self, number: int, batches: Iterator[TableBatch]) -> splitting.ClassCounts:
         counts = []
         for batch in batches:
             names, codes = splitting.classes_of(self.converter, *self._clean(number, batch))
             counts.append(dict(zip(names, np.bincount(codes).tolist(), strict=True)))
         return counts
 
-    def fit(self, number: int, batches: Iterator[Batch]) -> Evidence:
+    def fit(self, number: int, batches: Iterator[TableBatch]) -> Evidence:
         fit, training = (
             Fit(self.converter),
             list(self.recipe.split).index(self.recipe.training_channel),
@@ -207,48 +212,30 @@ class Processor:
             fit.observe(cleaned, self._channels(number, batch_number, cleaned, heads) == training)
         return fit.evidence()
 
-    def convert(self, number: int, batch_number: int, batch: Batch) -> Iterator[Converted]:
+    def convert(self, number: int, batch_number: int, batch: TableBatch) -> Iterator[Converted]:
         """One converted batch or, if --dense makes it large, several. The first has the account."""
-        input, recipe = self.plan.tasks[number].input, self.recipe
-        cleaned, heads = self._clean(number, batch)
-        channels = self._channels(number, batch_number, cleaned, heads)
-        rows, audit = self.converter.finish(cleaned), cleaned.audit
-        heads, bad = heads[audit.good[heads]], audit.bad_rows
-        framed = None
-        if batch.packed:
-            rows, framed = packed.records_of(batch.packed, rows, heads)
-        parts = iter([rows]) if batch.packed else self.converter.densify(rows)
-        if recipe.sequences:
-            bad, heads = bad[:1], heads[: not bad]
-            folders = {column.name for column in self.source.layout.columns if column.folder}
-            whole = [
-                name
-                for name, blocks in self.converter.state.columns.labels.items()
-                if all(b.name in folders for b in blocks)
-            ]
-            parts = iter(
-                [sequences.as_sequence(Rows.concat(list(parts)), whole) if len(heads) else Rows(0)]
-            )
-        channels = channels[heads]
-        keys = splitting.shuffle_keys(recipe, input, batch.rows[heads]) if recipe.shuffle else None
-        start, rejected = 0, self.source.reader.place(self.plan.tasks[number], bad)
-        first = rejected[0][1].message(rejected[0][0]) if rejected else None
-        account = Tally(len(bad), len(bad), first, audit.counts())
+        task, recipe = self.plan.tasks[number], self.recipe
+        names = list(recipe.split)
+        found = to_tensors(
+            batch, self.converter, names, lambda c: self._channels(number, batch_number, c, c.heads)
+        )
+        try:
+            parts = list(found)
+        except DataError as error:
+            raise DataError(f"{task.input.shown}: {error}") from None
         for part in parts:
-            own = slice(start, start := start + len(part))
-            account.add(Tally.of(part))
-            routed = route(
-                part, list(recipe.split), channels[own], None if keys is None else keys[own]
-            )
+            self._refuse(number, part.bad)
+            rejected = self.source.reader.place(task, part.bad)
+            part.tally.first_rejected = rejected[0][1].message(rejected[0][0]) if rejected else None
+            keys = splitting.shuffle_keys(recipe, task.input, part.rows) if recipe.shuffle else None
+            routed = route(part.tensors, names, part.channels, keys)
             if recipe.algorithm:
-                account.facts = {
-                    name: Facts.of(r.rows) for name, r in routed.items() if isinstance(r.rows, Rows)
+                part.tally.facts = {
+                    n: Facts.of(r.rows) for n, r in routed.items() if isinstance(r.rows, Rows)
                 }
-            if framed is not None:
-                routed = route(framed, list(recipe.split), channels, keys)
-            done = batch.done if len(part) == len(heads) else 0.0
-            yield Converted(routed, account, rejected, done)
-            account, rejected = Tally(), []
+            if part.frames is not None:
+                routed = route(part.frames, names, part.channels, keys)
+            yield Converted(routed, part.tally, rejected, batch.done if len(parts) == 1 else 0.0)
 
 
 def route(

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-import numpy as np
-
-from recordbeam.checks.facts import Facts
-from recordbeam.dataset.manifest import Entry, Shard, Tensor
-from recordbeam.errors import DataError, RunnerError
-from recordbeam.features.audit import Counts
-from recordbeam.wire.rows import Rows, Stack
+from recordbeam.dataset.manifest import Entry, Shard
+from recordbeam.errors import RunnerError
+from recordbeam.features.tally import Tally
 
 Span = tuple[float, float]  # Batch n covers (n, n + 1), and its pieces the fractions between.
 
@@ -42,94 +37,6 @@ class Spill:
     channel: str
     file: Entry
     rows: int
-
-
-@dataclass
-class Tally:
-    rows_read: int = 0
-    rows_rejected: int = 0
-    first_rejected: str | None = None
-    counts: Counts = field(default_factory=dict)
-    features: dict[str, Tensor] = field(default_factory=dict)
-    labels: dict[str, Tensor] = field(default_factory=dict)
-    label_width: int = 0  # The most label values in one record.
-    uid: bool = False
-    facts: dict[str, Facts] = field(default_factory=dict)  # By channel, with --for.
-
-    @classmethod
-    def of(cls, rows: Rows) -> Tally:
-        """Of rows that are written."""
-        if not len(rows):
-            return cls()
-        features, labels = (
-            {name: _tensor(stacks[name]) for name in sorted(stacks)}
-            for stacks in (rows.features, rows.labels)
-        )
-        widths = sum(
-            stack.values.shape[1] if stack.offsets is None else np.diff(stack.offsets)
-            for stack in rows.labels.values()
-        )
-        return cls(
-            len(rows),
-            features=features,
-            labels=labels,
-            label_width=int(np.max(widths)),
-            uid=rows.uids is not None,
-        )
-
-    def add(self, other: Tally) -> None:
-        if self.rows_read == self.rows_rejected:
-            self.features, self.labels = other.features, other.labels
-        elif other.rows_read > other.rows_rejected:
-            self.features = _joined(self.features, other.features)
-            self.labels = _joined(self.labels, other.labels)
-        self.rows_read += other.rows_read
-        self.rows_rejected += other.rows_rejected
-        self.first_rejected = self.first_rejected or other.first_rejected
-        self.label_width = max(self.label_width, other.label_width)
-        self.uid |= other.uid
-        for kind, columns in other.counts.items():
-            own = self.counts.setdefault(kind, {})
-            own |= {name: own.get(name, 0) + count for name, count in columns.items()}
-        for channel, facts in other.facts.items():
-            self.facts[channel] = self.facts.get(channel, Facts()).merge(facts)
-
-    @property
-    def feature_dim(self) -> int | None:
-        tensors = list(self.features.values())
-        main = self.features.get("values") or (tensors[0] if len(tensors) == 1 else None)
-        return math.prod(main.shape) if main and -1 not in main.shape else None
-
-
-def _tensor(stack: Stack) -> Tensor:
-    if stack.kind == "ragged":
-        stack = Stack.of_spans(stack.values, stack.bounds(), stack.shape)
-    shape = stack.shape or (-1 if stack.size is None else stack.size,)
-    return Tensor(stack.values.dtype.name, stack.kind, tuple(map(int, shape)))
-
-
-def _joined(own: dict[str, Tensor], other: dict[str, Tensor]) -> dict[str, Tensor]:
-    if own == other:
-        return own
-    loose = [
-        {
-            name: t if t.kind == "sparse" else replace(t, kind="ragged", shape=(-1, *t.shape[1:]))
-            for name, t in tensors.items()
-        }
-        for tensors in (own, other)
-    ]
-    if loose[0] != loose[1]:
-        raise DataError(
-            f"the records of a dataset need the same tensors, but some have {_described(own)} and "
-            f"others {_described(other)}. Build them into separate datasets."
-        )
-    return {name: own[name] if own[name] == other[name] else loose[0][name] for name in own}
-
-
-def _described(tensors: dict[str, Tensor]) -> str:
-    return (
-        ", ".join(f'"{n}" {t.dtype} {t.kind} {list(t.shape)}' for n, t in tensors.items()) or "none"
-    )
 
 
 @dataclass

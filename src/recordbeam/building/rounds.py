@@ -12,23 +12,26 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from recordbeam.building import documents, shuffling
+from recordbeam.building import shuffling
 from recordbeam.building.packing import pack
 from recordbeam.building.parts import RecordFile, read_slices, require_sound
 from recordbeam.building.plan import REVISION, Plan, ShardPlan
 from recordbeam.building.planning import with_roles
 from recordbeam.building.processing import Processor, bad_rows_error
-from recordbeam.building.receipts import Receipt, Tally, lost_rows
+from recordbeam.building.receipts import Receipt, lost_rows
 from recordbeam.building.splitting import ClassCounts, Strata
-from recordbeam.building.summary import verdict_on
+from recordbeam.dataset import documents
 from recordbeam.dataset.manifest import Shard
 from recordbeam.errors import DataError
 from recordbeam.features.fitting import Evidence, fitted_state
-from recordbeam.formats.reader import Batch, Scan, Task
+from recordbeam.features.tally import Tally
+from recordbeam.formats.batch import TableBatch
+from recordbeam.formats.reader import Scan, Task
 from recordbeam.formats.source import no_rows
-from recordbeam.formats.text import exact_tasks
+from recordbeam.formats.text.reader import exact_tasks
 from recordbeam.recipe.options import group
 from recordbeam.storage.urls import shown
+from recordbeam.summary.verdict import verdict_on
 
 Report = Callable[[float], None]  # Takes the share done, and raises if the work should stop.
 _READING = (*group("Input", "Images"), "no_label", "drop", "features", "tensor")
@@ -84,7 +87,7 @@ class Round:
             for number, task in enumerate(plan.tasks)
         }
 
-    def batches(self, number: int, report: Report) -> Iterator[Batch]:
+    def batches(self, number: int, report: Report) -> Iterator[TableBatch]:
         for batch in self.processor.parse(number, records=self.result is Receipt):
             report(batch.done)
             yield batch

@@ -107,7 +107,7 @@ def _cuts(recipe: Recipe) -> Array:
 def hashed_channels(recipe: Recipe, input: Input, cleaned: Cleaned, groups: Sequence[str]) -> Array:
     """By the --split-by columns, else the id, else the file's name and the row's number."""
     batch = cleaned.batch
-    columns: list[pa.Array] = [cells.text(batch.table[name], name) for name in groups]
+    columns: list[pa.Array] = [cells.text(batch.cells[name], name) for name in groups]
     if columns := columns or [cleaned.uids] * (cleaned.uids is not None):
         hashes = np.full(len(batch), salt("split", recipe.seed))
         for column in columns:

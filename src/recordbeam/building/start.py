@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from recordbeam.building.output import Output, identity
 from recordbeam.building.plan import Plan
 from recordbeam.building.planning import lay_out, survey, with_state
 from recordbeam.building.preview import preview
 from recordbeam.building.publishing import is_built
-from recordbeam.building.summary import BuildResult, summarise
-from recordbeam.building.tidying import repair
 from recordbeam.checks.rules import one_shard, rules_for
+from recordbeam.dataset.cleanup import repair
+from recordbeam.dataset.output import Output, identity
 from recordbeam.errors import UsageError
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import Storage
+from recordbeam.summary.result import BuildResult, summarise
 
 
 def plan_build(storage: Storage, recipe: Recipe) -> Plan | BuildResult:

@@ -10,17 +10,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from recordbeam.building import documents, ledger, parts
-from recordbeam.building.job import Failure, Job, Memo, StoppedError
+from recordbeam.building import ledger, parts
 from recordbeam.building.plan import Plan
 from recordbeam.building.processing import Processor
 from recordbeam.building.publishing import concluded, publish
 from recordbeam.building.receipts import Receipt, lost_rows, whole_receipt
 from recordbeam.building.rounds import ROUNDS, Report, Round, as_it_is, lots
-from recordbeam.building.summary import BuildResult
+from recordbeam.dataset import documents
 from recordbeam.dataset.manifest import Entry, Shard
 from recordbeam.errors import RecordbeamError
+from recordbeam.planning.job import Failure, Job, Memo, StoppedError
 from recordbeam.storage.urls import is_local, shown
+from recordbeam.summary.result import BuildResult
 
 
 @dataclass(frozen=True)

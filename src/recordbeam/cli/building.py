@@ -17,7 +17,7 @@ from recordbeam.errors import UsageError
 from recordbeam.recipe.options import FIELDS, flag
 
 if TYPE_CHECKING:
-    from recordbeam.building.summary import BuildResult
+    from recordbeam.summary.result import BuildResult
 
 _SPELLINGS = {
     "output": ("-o", "--output"),

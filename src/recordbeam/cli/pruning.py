@@ -32,7 +32,7 @@ def prune(
       recordbeam prune out --keep 7 --dry-run
       recordbeam prune s3://bucket/clicks --keep 3 --grace 2d
     """
-    from recordbeam.building import pruning
+    from recordbeam.dataset import pruning
 
     result = pruning.prune(
         dataset, keep=keep, grace=grace, dry_run=dry_run, storage_options=storage_option

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recordbeam.formats.reader import BadRow, Batch
+from recordbeam.formats.batch import BadRow, TableBatch
 from recordbeam.wire.spans import Array
 
 Counts = dict[str, dict[str, int]]  # By kind (missing, unseen, ...), then by column.
@@ -20,7 +20,7 @@ def spelled(value: Any) -> str | None:
 
 
 class Audit:
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: TableBatch) -> None:
         self._batch = batch
         self._bad = list(batch.bad)
         self._counted: list[tuple[str, Sequence[str], Array]] = []
@@ -64,6 +64,7 @@ class Audit:
             "skipped": dict(self._batch.skipped),
             "doubts": dict.fromkeys(self._batch.doubts, 1),
         }
+        noted |= {kind: dict(own) for kind, own in self._batch.counts.items()}
         counts: Counts = {kind: own for kind, own in noted.items() if own}
         for kind, columns, cells in self._counted:
             totals = (cells if self.good.all() else cells[self.good]).sum(0)

@@ -15,14 +15,10 @@ from recordbeam.errors import DataError
 from recordbeam.features.audit import Audit
 from recordbeam.formats import spelling
 from recordbeam.formats.arrow_columns import SPARK_VECTOR, is_list, is_number, is_text, plain
-from recordbeam.formats.reader import Batch
+from recordbeam.formats.batch import TableBatch
+from recordbeam.formats.numbers import mask, parse_numbers
 from recordbeam.wire.rows import Blobs, Stack, key_dtype
 from recordbeam.wire.spans import Array, gather, offsets_of, row_of
-
-
-def mask(flags: pa.Array) -> Array:
-    """Arrow's booleans for NumPy, with null as false."""
-    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
 
 
 def buffers(cells: pa.Array) -> Blobs:
@@ -54,42 +50,13 @@ def text(column: Any, name: str) -> pa.Array:
     return pc.utf8_trim_whitespace(cells)
 
 
-def is_missing_word(cells: pa.Array) -> Array:
-    return mask(pc.is_in(pc.ascii_lower(cells), pa.array(spelling.MISSING)))
-
-
-def _parse(cells: pa.Array, batch: Batch) -> tuple[Array, Array]:
-    """Text to float64, with NaN where missing; and the positions of cells that are no number."""
-    if batch.decimal == "." and cells.null_count == 0:
-        try:
-            return np.asarray(cells.cast(pa.float64())), np.empty(0, np.int64)
-        except pa.ArrowInvalid:
-            pass
-    cells = pc.utf8_trim(pc.utf8_trim_whitespace(cells.fill_null("")), '" ')
-    cells = pc.replace_substring(pc.ascii_lower(cells), "\u2212", "-")
-    missing = is_missing_word(cells)
-    grouped = pc.match_substring_regex(
-        cells, spelling.grouped(batch.decimal, plain_too=batch.grouped)
-    )
-    if grouped.true_count:
-        marks = "[' \u00a0\u202f" + ("," if batch.decimal == "." else ".") + "]"
-        cells = pc.if_else(grouped, pc.replace_substring_regex(cells, marks, ""), cells)
-    if batch.decimal == ",":
-        cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
-    number = pc.match_substring_regex(cells, spelling.NUMBER)
-    values = pc.if_else(number, cells, None).cast(pa.float64())
-    values = pc.coalesce(values, pc.index_in(cells, pa.array(spelling.BOOLEANS)).cast(pa.float64()))
-    wrong = np.flatnonzero(mask(values.is_null()) & ~missing)
-    return values.to_numpy(zero_copy_only=False), wrong
-
-
 def _as_numbers(
-    cells: pa.Array, batch: Batch, name: str, audit: Audit, rows: Callable[[Array], Array]
+    cells: pa.Array, batch: TableBatch, name: str, audit: Audit, rows: Callable[[Array], Array]
 ) -> Array:
     """`rows` gives the row of each position in `cells`."""
     kind = cells.type
     if is_text(kind) or pa.types.is_decimal(kind):
-        values, wrong = _parse(cells.cast(pa.string()), batch)
+        values, wrong = parse_numbers(cells.cast(pa.string()), batch.decimal, batch.grouped)
         shown = cells.take(wrong)
         marked = np.array(
             [spelling.cell_kind(cell) == "number" for cell in shown.to_pylist()], bool
@@ -112,14 +79,14 @@ def _as_numbers(
     return np.asarray(cells.to_numpy(zero_copy_only=False))
 
 
-def numbers(batch: Batch, names: Sequence[str], audit: Audit) -> Array:
+def numbers(batch: TableBatch, names: Sequence[str], audit: Audit) -> Array:
     """Columns as one [rows, columns] array, with NaN where a cell is missing."""
     if (matrix := batch.matrix) and any(name in matrix.positions for name in names):
         at = [matrix.positions.get(name, -1) for name in names]
         if at == list(range(at[0], at[0] + len(at))) and at[0] >= 0:
             return matrix.values[:, at[0] : at[-1] + 1]
         return np.hstack([numbers(batch, [name], audit) for name in names])
-    table = batch.table.select(names)
+    table = batch.cells.select(names)
     kinds = set(table.schema.types)
     if (
         len(names) > 1
@@ -144,13 +111,13 @@ def _flatten(cells: pa.Array) -> tuple[pa.Array, Array]:
     return cells, offsets
 
 
-def vectors(batch: Batch, block: Block, audit: Audit) -> Stack:
+def vectors(batch: TableBatch, block: Block, audit: Audit) -> Stack:
     """A column of vectors. Where a row is bad, a dense stack holds zeros."""
     name, shape = block.name, tuple(block.shape or ())
     if name in batch.stacks:
         stack = batch.stacks[name]
     else:
-        cells = plain(batch.table[name])
+        cells = plain(batch.cells[name])
         absent = cells.is_null()
         if is_text(cells.type):  # Numbers with spaces between them.
             words = text(cells, name)
@@ -184,7 +151,7 @@ def vectors(batch: Batch, block: Block, audit: Audit) -> Stack:
     return Stack(values, shape=shape)
 
 
-def _spark_vectors(cells: pa.Array, batch: Batch, block: Block, audit: Audit) -> Stack:
+def _spark_vectors(cells: pa.Array, batch: TableBatch, block: Block, audit: Audit) -> Stack:
     """Spark ML's struct, in which each row is dense (type 1) or sparse (type 0)."""
     name, width = block.name, block.width or 0
     fields = dict(zip((field.name for field in cells.type), cells.flatten(), strict=True))

@@ -18,10 +18,10 @@ from recordbeam.features.audit import Audit
 from recordbeam.features.encoders import Encoder, encoders_for
 from recordbeam.features.state import State
 from recordbeam.formats.arrow_columns import is_text, plain
-from recordbeam.formats.reader import BATCH_BYTES, Batch
+from recordbeam.formats.batch import BATCH_BYTES, TableBatch
 from recordbeam.wire.frames import too_large
 from recordbeam.wire.rows import Blobs, Rows, Stack, key_dtype
-from recordbeam.wire.spans import offsets_of
+from recordbeam.wire.spans import Array, offsets_of
 
 if TYPE_CHECKING:
     from recordbeam.convert.schema import Schema
@@ -33,14 +33,24 @@ _SCHEMA_NUMBERS = ("float", "double", "int", "long", "byte")
 class Cleaned:
     """A batch whose bad rows are known, with each encoder's reading of its cells."""
 
-    batch: Batch
+    batch: TableBatch
     audit: Audit
     values: dict[Encoder, Any]
     uids: pa.Array | None
+    sequence: bool = False  # Whether all its rows make one record.
+
+    @property
+    def heads(self) -> Array:
+        """The good rows that each stand for one record."""
+        good = self.audit.good[:1] if self.sequence else self.audit.good
+        return np.flatnonzero(good)
 
 
 class Converter:
-    """`schema_names` gives the input's name for each column of the schema."""
+    """`schema_names` gives the input's name for each column of the schema.
+
+    `folders` are the columns that come from key=value folders.
+    """
 
     def __init__(
         self,
@@ -50,7 +60,9 @@ class Converter:
         also_text: Sequence[str] = (),
         schema: Schema | None = None,
         schema_names: Sequence[str] = (),
+        folders: Sequence[str] = (),
     ) -> None:
+        self.folders = set(folders)
         self.state, self._schema = state, schema
         self.features = {
             name: encoders_for(blocks, state.dtype, state, label=False)
@@ -75,24 +87,27 @@ class Converter:
                 raise UsageError(f'"{name}" holds vectors, so it cannot be an id or a group.')
             self.wanted[name] = "text"
 
-    def clean(self, batch: Batch) -> Cleaned:
+    def clean(self, batch: TableBatch) -> Cleaned:
         audit = Audit(batch)
         if self._schema:
             self._check_schema(self._schema, batch, audit)
         values = {encoder: encoder.clean(batch, audit) for encoder in self.encoders}
         uids = None
         if name := self.state.columns.id:
-            uids = cells.text(batch.table[name], name)
+            uids = cells.text(batch.cells[name], name)
             empty = np.diff(cells.buffers(uids).offsets) == 0
             audit.reject_cells(empty, name, None, "is missing, and every row needs its --id")
-        return Cleaned(batch, audit, values, uids)
+        sequence = bool(self.state.options.get("sequences"))
+        if sequence and audit.bad_rows:  # A sequence with a step missing is wrong.
+            audit.good[:] = False
+        return Cleaned(batch, audit, values, uids, sequence)
 
-    def _check_schema(self, schema: Schema, batch: Batch, audit: Audit) -> None:
+    def _check_schema(self, schema: Schema, batch: TableBatch, audit: Audit) -> None:
         from recordbeam.convert.table_check import check_table
 
         typed, names = {}, {column.name: name for name, column in self._checked}
         for name, column in self._checked:
-            own = plain(batch.table[name])
+            own = plain(batch.cells[name])
             if is_text(own.type) and column.type in _SCHEMA_NUMBERS:
                 own = pa.array(cells.numbers(batch, [name], audit)[:, 0], from_pandas=True)
             elif is_text(own.type):
@@ -100,7 +115,7 @@ class Converter:
                 own = pc.if_else(pc.equal(own, ""), None, own)
             typed[column.name] = own
         for name, rows, reason in check_table(schema, pa.table(typed)):
-            values = plain(batch.table[names[name]]).take(rows)
+            values = plain(batch.cells[names[name]]).take(rows)
             audit.reject(rows, names[name], values.__getitem__, f"{reason} (--schema)")
 
     def finish(self, cleaned: Cleaned) -> Rows:

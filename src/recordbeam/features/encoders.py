@@ -23,7 +23,8 @@ from recordbeam.features.audit import Audit, spelled
 from recordbeam.features.hashing import hashed_block
 from recordbeam.features.state import State
 from recordbeam.features.vocabulary import Vocabulary
-from recordbeam.formats.reader import Batch
+from recordbeam.formats.batch import TableBatch
+from recordbeam.formats.numbers import is_missing_word, mask
 from recordbeam.recipe.values import COMPARISON
 from recordbeam.wire.casting import cast, unfit_reason
 from recordbeam.wire.rows import Stack, key_dtype
@@ -43,7 +44,7 @@ class Encoder:
         """What it wants its columns as."""
         return "text"
 
-    def clean(self, batch: Batch, audit: Audit) -> Any:
+    def clean(self, batch: TableBatch, audit: Audit) -> Any:
         raise NotImplementedError
 
     def finish(self, cleaned: Any, audit: Audit) -> Stack:
@@ -88,7 +89,7 @@ class Numbers(Encoder):
                 kind, self.names, np.bincount(row_of(stack.bounds(), at), minlength=len(stack))
             )
 
-    def clean(self, batch: Batch, audit: Audit) -> Stack:
+    def clean(self, batch: TableBatch, audit: Audit) -> Stack:
         block = self.block
         if block.kind == "number":
             stack = Stack(cells.numbers(batch, self.names, audit))
@@ -185,7 +186,7 @@ class OneHot(Encoder):
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary(self.block.categories or [])
 
-    def clean(self, batch: Batch, audit: Audit) -> pa.Array:
+    def clean(self, batch: TableBatch, audit: Audit) -> pa.Array:
         words = _words(batch, self.block.name, audit)
         return (
             words
@@ -202,7 +203,7 @@ class OneHot(Encoder):
 
 
 class Hashed(Encoder):
-    def clean(self, batch: Batch, audit: Audit) -> dict[str, pa.Array]:
+    def clean(self, batch: TableBatch, audit: Audit) -> dict[str, pa.Array]:
         return {name: _words(batch, name, audit) for name in self.names}
 
     def finish(self, cleaned: dict[str, pa.Array], audit: Audit) -> Stack:
@@ -221,7 +222,7 @@ class Positive(Encoder):
     def reads(self) -> str:
         return "number" if self.block.numeric else "text"
 
-    def clean(self, batch: Batch, audit: Audit) -> Stack:
+    def clean(self, batch: TableBatch, audit: Audit) -> Stack:
         if self.block.numeric:
             match = COMPARISON.fullmatch(self._wanted)
             compare = _COMPARE[match[1]] if match else operator.eq
@@ -229,7 +230,7 @@ class Positive(Encoder):
             hits = compare(_label_numbers(batch, self.block.name, audit), bound)
         else:
             words = _label_words(batch, self.block.name, audit, [self._wanted])
-            hits = cells.mask(pc.equal(pc.utf8_lower(words), pc.utf8_lower(self._wanted)))
+            hits = mask(pc.equal(pc.utf8_lower(words), pc.utf8_lower(self._wanted)))
         audit.count("positive", self.names, hits)
         return Stack(hits.astype(self.dtype).reshape(-1, 1))
 
@@ -250,11 +251,11 @@ class Classes(Encoder):
             classes = [_canonical(name, float(name.replace(",", "."))) for name in classes]
         self._vocabulary = Vocabulary(classes or [])
 
-    def clean(self, batch: Batch, audit: Audit) -> pa.Array:
+    def clean(self, batch: TableBatch, audit: Audit) -> pa.Array:
         name = self.block.name
         if self.block.numeric:  # So that 1 and 1.0 are one class, and a typo is none.
             values = _label_numbers(batch, name, audit)
-            coded = cells.text(batch.table[name], name).dictionary_encode()
+            coded = cells.text(batch.cells[name], name).dictionary_encode()
             codes = np.asarray(coded.indices)
             examples = values[np.unique(codes, return_index=True)[1]].tolist()
             names = itertools.starmap(
@@ -281,23 +282,23 @@ def _empty(words: pa.Array) -> Array:
     return np.asarray(offsets[1:] == offsets[:-1])
 
 
-def _words(batch: Batch, name: str, audit: Audit) -> pa.Array:
-    words = cells.text(batch.table[name], name)
+def _words(batch: TableBatch, name: str, audit: Audit) -> pa.Array:
+    words = cells.text(batch.cells[name], name)
     audit.count("missing", [name], _empty(words))
     return words
 
 
-def _label_numbers(batch: Batch, name: str, audit: Audit) -> Array:
+def _label_numbers(batch: TableBatch, name: str, audit: Audit) -> Array:
     values = cells.numbers(batch, [name], audit)[:, 0].astype(np.float64, copy=False)
     audit.reject_cells(np.isnan(values), name, None, NO_LABEL)
     return values
 
 
-def _label_words(batch: Batch, name: str, audit: Audit, allowed: Sequence[str]) -> pa.Array:
-    words = cells.text(batch.table[name], name)
+def _label_words(batch: TableBatch, name: str, audit: Audit, allowed: Sequence[str]) -> pa.Array:
+    words = cells.text(batch.cells[name], name)
     audit.reject_cells(_empty(words), name, None, NO_LABEL)
-    if (missing := cells.is_missing_word(words)).any():
-        missing &= ~cells.mask(pc.is_in(words, pa.array(allowed, pa.string())))
+    if (missing := is_missing_word(words)).any():
+        missing &= ~mask(pc.is_in(words, pa.array(allowed, pa.string())))
         audit.reject_cells(
             missing, name, words, "is a missing label (if it is a class, list it in --classes)"
         )

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recordbeam.features.cells import mask
 from recordbeam.features.hashing import hash_cells
+from recordbeam.formats.numbers import mask
 from recordbeam.wire.spans import Array
 
 

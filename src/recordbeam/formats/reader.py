@@ -5,22 +5,18 @@ from __future__ import annotations
 import abc
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-import numpy as np
-import pyarrow as pa
-
 from recordbeam.errors import DataError
+from recordbeam.formats.batch import BadRow, TableBatch
 from recordbeam.formats.registry import COMPRESSED
 from recordbeam.recipe.options import Recipe
 from recordbeam.recipe.selection import Selector, folded
 from recordbeam.storage.files import File, Storage
-from recordbeam.wire.rows import Blobs, Rows, Stack
-from recordbeam.wire.spans import Array
 from recordbeam.wording import listed
 
-BATCH_BYTES = 4 * 2**20
+Batch = TableBatch  # The name that readers outside this package know it by.
 Wanted = Mapping[str, str]  # The columns to read, each as "number", "text" or "vector".
 RECORDS = "\0records"  # Wanted by rounds that write. Others may be spared the making of images.
 
@@ -103,35 +99,6 @@ class Layout:
         return [column.name for column in self.columns if not column.folder]
 
 
-@dataclass(frozen=True, slots=True)
-class BadRow:
-    """A row that cannot become a record. `row` counts the file's data rows from 0."""
-
-    row: int
-    line: int | None
-    column: str | None
-    value: str | None
-    reason: str
-    whole: bool = False  # Whether the row is all of its file.
-
-    def message(self, shown: str) -> str:
-        if self.whole:
-            return f"{shown}: " + f'"{self.value}" ' * (self.value is not None) + self.reason
-        place = f"{shown}:{self.line}" if self.line else f"{shown}: row {self.row + 1}"
-        column = "" if self.column is None else f'column "{self.column}": '
-        value = "" if self.value is None else f'"{self.value}" '
-        return f"{place}: {column}{value}{self.reason}"
-
-
-@dataclass(frozen=True)
-class Packed:
-    """For each row of a batch: an encoded image and its id, or a framed record and its tensors."""
-
-    blobs: Blobs
-    ids: Array | None = None
-    tensors: Rows | None = None
-
-
 @dataclass(frozen=True)
 class Selection:
     """The inputs that hold rows, and what is known of them before any is read."""
@@ -140,64 +107,6 @@ class Selection:
     warnings: list[str] = field(default_factory=list)
     classes: list[str] | None = None
     state: str = ""  # As a dataset stores it: the one that existing records were made with.
-
-
-@dataclass(frozen=True, slots=True)
-class Matrix:
-    """Columns of numbers that are side by side already."""
-
-    positions: Mapping[str, int]
-    values: Array
-
-    def columns(self) -> dict[str, pa.Array]:
-        """As Arrow's arrays, in which NaN stands for an empty cell."""
-        return {
-            name: pa.array(self.values[:, at], from_pandas=True)
-            for name, at in self.positions.items()
-        }
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Rows in columns: scalars and lists in `table` or `matrix`, and ready vectors in `stacks`.
-
-    A number may still be text. `rows` and `lines` give each row's place in its file. `bad` are
-    rows that are not in the columns, and `skipped` counts lines that hold no row, by kind.
-    """
-
-    table: pa.Table
-    rows: Array
-    lines: Array | None = None
-    stacks: Mapping[str, Stack] = field(default_factory=dict)
-    bad: Sequence[BadRow] = ()
-    skipped: Mapping[str, int] = field(default_factory=dict)
-    doubts: Sequence[str] = ()  # Warnings about rows that are kept.
-    done: float = 0.0  # The share of its task that has been read.
-    decimal: str = "."
-    grouped: bool = False  # Whether "1,234" is known to hold a thousands separator.
-    matrix: Matrix | None = None
-    packed: Packed | None = None
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    @property
-    def nbytes(self) -> int:
-        vectors = sum(stack.nbytes for stack in self.stacks.values())
-        vectors += self.matrix.values.nbytes if self.matrix else 0
-        packed = self.packed.blobs.nbytes if self.packed else 0
-        return int(self.table.get_total_buffer_size()) + vectors + packed
-
-    def with_columns(self, columns: Mapping[str, Any]) -> Batch:
-        tables = dict(zip(self.table.column_names, self.table.columns, strict=True))
-        tables |= {name: c for name, c in columns.items() if not isinstance(c, Stack)}
-        stacks = {**self.stacks, **{n: c for n, c in columns.items() if isinstance(c, Stack)}}
-        return replace(self, table=pa.table(tables), stacks=stacks)
-
-
-def array_batch(columns: Mapping[str, Any], rows: range, done: float) -> Batch:
-    """A batch of Arrow arrays and stacks, for rows that have no lines."""
-    return Batch(pa.table({}), np.arange(rows.start, rows.stop), done=done).with_columns(columns)
 
 
 @dataclass(frozen=True, slots=True)
@@ -236,7 +145,7 @@ class Reader(abc.ABC):
         """
 
     @abc.abstractmethod
-    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
+    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[TableBatch]:
         """The task's rows in bounded batches, the same ones each time."""
 
     def select(self, inputs: Sequence[Input]) -> Selection:

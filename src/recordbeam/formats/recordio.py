@@ -13,17 +13,8 @@ from recordbeam.checks import payloads
 from recordbeam.dataset import versions
 from recordbeam.dataset.manifest import read_entry
 from recordbeam.errors import DataError, UsageError
-from recordbeam.formats.reader import (
-    Batch,
-    Column,
-    Input,
-    Layout,
-    Packed,
-    Reader,
-    Selection,
-    Task,
-    Wanted,
-)
+from recordbeam.formats.batch import Packed, TableBatch
+from recordbeam.formats.reader import Column, Input, Layout, Reader, Selection, Task, Wanted
 from recordbeam.formats.streams import open_stream
 from recordbeam.reading.batch import main_name
 from recordbeam.storage.urls import shown
@@ -77,7 +68,7 @@ class RecordIOReader(Reader):
         )
         return Selection(list(inputs), [note] * any(states), classes)
 
-    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
+    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[TableBatch]:
         input, digest = task.input, xxhash.xxh3_64()
         with open_stream(self.storage, input.file) as stream:
             for first, block in frames.read_frames(stream, Place(input.shown)):
@@ -91,7 +82,7 @@ class RecordIOReader(Reader):
                     start = place.record - first.record
                     stored = block.take(slice(start, start + len(rows)))
                     done = (place.offset + stored.nbytes) / input.file.size
-                    batch = Batch(
+                    batch = TableBatch(
                         pa.table({}),
                         np.arange(len(rows)) + (place.record - 1),
                         done=done if stream.seekable() else 0.0,
@@ -105,7 +96,7 @@ class RecordIOReader(Reader):
             )
 
 
-def _with_label(batch: Batch, rows: Rows, place: Place) -> Batch:
+def _with_label(batch: TableBatch, rows: Rows, place: Place) -> TableBatch:
     if not rows.labels or (len(rows.labels) > 1 and "values" not in rows.labels):
         raise UsageError(f'{place}: --stratify needs a label, and the record has no "values".')
     return replace(batch, stacks={LABEL: rows.labels[main_name(rows.labels, None, "label")]})

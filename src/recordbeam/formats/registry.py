@@ -48,7 +48,7 @@ FORMATS = {
     for entry in (
         Format(
             "parquet",
-            "parquet:ParquetReader",
+            "arrays.parquet:ParquetReader",
             (".parquet", ".pq", ".parq"),
             rb"PAR1",
             _TABLE,
@@ -56,7 +56,7 @@ FORMATS = {
         ),
         Format(
             "npy",
-            "numpy_files:NpyReader",
+            "arrays.numpy_files:NpyReader",
             (".npy",),
             rb"\x93NUMPY",
             ("labels", "header"),
@@ -64,7 +64,7 @@ FORMATS = {
         ),
         Format(
             "npz",
-            "numpy_files:NpzReader",
+            "arrays.numpy_files:NpzReader",
             (".npz",),
             rb"PK\x03\x04",
             ("labels", "header"),
@@ -72,7 +72,7 @@ FORMATS = {
         ),
         Format(
             "idx",
-            "idx:IdxReader",
+            "arrays.idx:IdxReader",
             ("-ubyte",),
             rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x20]",
             ("labels", "header"),
@@ -88,7 +88,7 @@ FORMATS = {
         ),
         Format(
             "images",
-            "image_folders:FolderReader",
+            "images.folders:FolderReader",
             kinds.EXTENSIONS,
             kinds.SIGNATURE,
             _IMAGES,
@@ -96,7 +96,7 @@ FORMATS = {
         ),
         Format(
             "lst",
-            "image_lists:ListReader",
+            "images.lists:ListReader",
             (".lst",),
             None,
             (*_IMAGES, *_TEXT),
@@ -104,7 +104,7 @@ FORMATS = {
         ),
         Format(
             "jsonl",
-            "json_lines:JsonLinesReader",
+            "text.json_lines:JsonLinesReader",
             (".jsonl", ".ndjson", ".json"),
             _BOM + rb"\s*\{",
             (*_TEXT, *_TABLE),
@@ -112,7 +112,7 @@ FORMATS = {
         ),
         Format(
             "libsvm",
-            "libsvm:LibsvmReader",
+            "text.libsvm:LibsvmReader",
             (".libsvm", ".svm", ".svmlight"),
             _BOM
             + rb"(?:[ \t]*+(?:#[^\r\n]*+|[-+.\d]++)?[ \t]*+[\r\n])*+[ \t]*+"
@@ -120,10 +120,10 @@ FORMATS = {
             ("index_base", "feature_dim", *_TEXT),
             "LibSVM and SVMlight: label[:weight] [qid:N] index:value ...",
         ),
-        Format("tsv", "csv:CsvReader", (".tsv", ".tab"), None, _CSV, "Tab-separated text."),
+        Format("tsv", "text.csv:CsvReader", (".tsv", ".tab"), None, _CSV, "Tab-separated text."),
         Format(
             "csv",
-            "csv:CsvReader",
+            "text.csv:CsvReader",
             (".csv", ".psv"),
             rb"\xff\xfe|\xfe\xff|[^\x00-\x08]*\Z",
             _CSV,

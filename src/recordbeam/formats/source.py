@@ -15,7 +15,8 @@ import pyarrow as pa
 
 from recordbeam.dataset.locate import SIDECARS, find_dataset
 from recordbeam.errors import DataError, NoInputError, UsageError
-from recordbeam.formats.reader import Batch, Column, Input, Layout, Reader, Task, Wanted
+from recordbeam.formats.batch import TableBatch
+from recordbeam.formats.reader import Column, Input, Layout, Reader, Task, Wanted
 from recordbeam.formats.registry import FORMATS, input_format
 from recordbeam.formats.spelling import cell_kind
 from recordbeam.recipe.options import Recipe, flag, group
@@ -162,7 +163,7 @@ class Source:
     def reader(self) -> Reader:
         return FORMATS[self.layout.format].load()(self.storage, self.recipe, self.layout.format)
 
-    def read(self, task: Task, wanted: Wanted) -> Iterator[Batch]:
+    def read(self, task: Task, wanted: Wanted) -> Iterator[TableBatch]:
         beside = {c.name for c in self.layout.columns if c.folder and c.name in wanted}
         own = {
             n: kind
@@ -225,14 +226,14 @@ def _read_labels(storage: Storage, input: Input, header: bool | None) -> tuple[C
         if first.shape == (1,):
             first, labels = Column("label", "number"), pa.array(labels.values[:, 0].astype(float))
     elif len(columns) == 1:
-        chunks = [batch.table[first.name] for batch in batches]
+        chunks = [batch.cells[first.name] for batch in batches]
         mixed = len({chunk.type for chunk in chunks}) > 1
         labels = pa.concat_arrays(
             [(c.cast(pa.string()) if mixed else c).combine_chunks() for c in chunks]
         )
     else:
         try:
-            table = pa.concat_tables([batch.table for batch in batches])
+            table = pa.concat_tables([batch.cells for batch in batches])
             labels = Stack(
                 np.column_stack([c.cast(pa.float64()).to_numpy() for c in table.columns])
             )

@@ -30,7 +30,7 @@ from recordbeam.wire.rows import Blobs, Rows, Stack
 from recordbeam.writing import require_same_count
 
 if TYPE_CHECKING:
-    from recordbeam.building.direct import Inputs
+    from recordbeam.planning.direct import Inputs
 
 PIPE_WAIT_SECONDS = 120  # SageMaker makes an epoch's FIFO only after the one before is closed.
 
@@ -152,7 +152,7 @@ def _file_order(
     located = found[0] if len(found) == 1 else Located([f for one in found for f in one.files])
     if _holds_records(storage, located, options.get("format")):
         return _files(storage, located, either.images)
-    from recordbeam.building.direct import open_inputs
+    from recordbeam.planning.direct import open_inputs
 
     own = {n: v for n, v in options.items() if n != "dtype" or v not in ("uint8", np.uint8)}
     inputs = open_inputs(list(map(os.fspath, paths)), storage_options=storage_options, **own)

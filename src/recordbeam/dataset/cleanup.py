@@ -7,8 +7,8 @@ import contextlib
 import re
 from collections.abc import Collection
 
-from recordbeam.building.output import VERSION_FILE, Output, identity, is_work, run_prefix
 from recordbeam.dataset import versions
+from recordbeam.dataset.output import VERSION_FILE, Output, identity, is_work, run_prefix
 from recordbeam.errors import RecordbeamError
 from recordbeam.storage.files import Storage
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from recordbeam.errors import UsageError
-from recordbeam.formats.reader import Layout, Packed
+from recordbeam.formats.batch import Packed
+from recordbeam.formats.reader import Layout
 from recordbeam.recipe.options import Recipe, flag, group
 from recordbeam.wire import mxnet
 from recordbeam.wire.rows import Blobs, Rows, Stack

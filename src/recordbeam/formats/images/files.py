@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import xxhash
 
-from recordbeam.formats.reader import BATCH_BYTES, RECORDS, Reader, Wanted
+from recordbeam.formats.batch import BATCH_BYTES
+from recordbeam.formats.reader import RECORDS, Reader, Wanted
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import File
 

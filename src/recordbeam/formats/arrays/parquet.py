@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 from recordbeam import limits
 from recordbeam.errors import DataError
 from recordbeam.formats.arrow_columns import describe_column, is_number
-from recordbeam.formats.reader import BATCH_BYTES, Batch, Input, Layout, Reader, Task, Wanted
+from recordbeam.formats.batch import BATCH_BYTES, TableBatch
+from recordbeam.formats.reader import Input, Layout, Reader, Task, Wanted
 from recordbeam.formats.streams import open_stream, seekable
 from recordbeam.recipe.selection import Selector
 
@@ -55,7 +56,7 @@ class ParquetReader(Reader):
         used = selector.select(specs, None) if any(chosen) else names
         return [name for name in used if name not in dropped]
 
-    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
+    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[TableBatch]:
         with self._open(task.input) as file:
             sizes = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
             firsts, share = np.cumsum([0, *sizes]).tolist(), task.share(sum(sizes))
@@ -68,7 +69,7 @@ class ParquetReader(Reader):
             for part in file.iter_batches(_batch_rows(file), groups, own, use_threads=False):
                 table = pa.Table.from_batches([part]).select(own).rename_columns(list(wanted))
                 rows = np.arange(row, row := row + part.num_rows)
-                yield Batch(table, rows, done=(row - first) / total)
+                yield TableBatch(table, rows, done=(row - first) / total)
 
 
 def _names(input: Input, file: pq.ParquetFile) -> list[str]:

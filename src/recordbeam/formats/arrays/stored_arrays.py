@@ -15,17 +15,8 @@ import pyarrow as pa
 from recordbeam import limits
 from recordbeam.errors import DataError
 from recordbeam.formats.arrow_columns import describe_column
-from recordbeam.formats.reader import (
-    BATCH_BYTES,
-    Batch,
-    Column,
-    Input,
-    Layout,
-    Reader,
-    Task,
-    Wanted,
-    array_batch,
-)
+from recordbeam.formats.batch import BATCH_BYTES, TableBatch, array_batch
+from recordbeam.formats.reader import Column, Input, Layout, Reader, Task, Wanted
 from recordbeam.wire.frames import too_large
 from recordbeam.wire.rows import Stack
 from recordbeam.wire.spans import Array
@@ -164,7 +155,7 @@ class ArrayReader(Reader):
             return Layout(self.format, columns, table=False, details={"by_column": True})
         return Layout(self.format, columns, table=len(columns) > 1 and label is None)
 
-    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
+    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[TableBatch]:
         with self._opened(task.input) as (arrays, count):
             stored = [a for a in arrays.values() if isinstance(a, StoredArray)]
             share = task.share(count)

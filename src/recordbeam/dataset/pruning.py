@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from recordbeam.building.output import Output, is_work
-from recordbeam.building.tidying import CACHE, version_folders, void_versions
 from recordbeam.dataset import versions
+from recordbeam.dataset.cleanup import CACHE, version_folders, void_versions
 from recordbeam.dataset.locate import PathLike
 from recordbeam.dataset.manifest import damaged
+from recordbeam.dataset.output import Output, is_work
 from recordbeam.errors import UsageError
 from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import absolute, is_local, parent, shown

@@ -14,20 +14,11 @@ import numpy as np
 
 from recordbeam import limits
 from recordbeam.errors import DataError
-from recordbeam.formats import lines
-from recordbeam.formats.lines import BLANK, CONTINUED, Records, find_records
-from recordbeam.formats.reader import (
-    BATCH_BYTES,
-    Batch,
-    Input,
-    Layout,
-    Reach,
-    Reader,
-    Scan,
-    Task,
-    Wanted,
-)
+from recordbeam.formats.batch import BATCH_BYTES, TableBatch
+from recordbeam.formats.reader import Input, Layout, Reach, Reader, Scan, Task, Wanted
 from recordbeam.formats.streams import is_utf8, open_stream
+from recordbeam.formats.text import lines
+from recordbeam.formats.text.lines import BLANK, CONTINUED, Records, find_records
 
 SAMPLE_BYTES = 2**16
 
@@ -69,7 +60,7 @@ class TextReader(Reader):
     @abc.abstractmethod
     def parser(
         self, input: Input, dialect: Dialect, layout: Layout, wanted: Wanted
-    ) -> Callable[[Block], Batch]:
+    ) -> Callable[[Block], TableBatch]:
         """What turns each block of this file into a batch."""
 
     def dialect(self, input: Input, top: Top, layout: Layout) -> Dialect:
@@ -167,7 +158,7 @@ class TextReader(Reader):
             line_count += next(iter(found.values())).line_count
         return Scan(0, line_count, reaches)
 
-    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
+    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[TableBatch]:
         with self.opened(task.input) as (stream, top):
             dialect = self.dialect(task.input, top, layout)
             blocks = self._blocks(task, stream, top, dialect, task.start, task.end)

@@ -13,10 +13,10 @@ from typing import Any, TypeVar
 
 import recordbeam
 from recordbeam import errors
-from recordbeam.building import documents
-from recordbeam.building.output import run_prefix
 from recordbeam.building.plan import Plan
 from recordbeam.building.processing import Processor
+from recordbeam.dataset import documents
+from recordbeam.dataset.output import run_prefix
 from recordbeam.errors import NoInputError, RecordbeamError, RunnerError, StorageError
 from recordbeam.storage import credentials
 from recordbeam.storage.files import Storage

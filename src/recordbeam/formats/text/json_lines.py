@@ -13,9 +13,10 @@ from pyarrow import json as arrow_json
 from recordbeam import limits
 from recordbeam.errors import DataError
 from recordbeam.formats.arrow_columns import describe_column, is_list, is_number, is_text
-from recordbeam.formats.lines import BLANK, decoded
-from recordbeam.formats.reader import BadRow, Batch, Input, Layout, Wanted
-from recordbeam.formats.text import Block, Dialect, TextReader
+from recordbeam.formats.batch import BadRow, TableBatch
+from recordbeam.formats.reader import Input, Layout, Wanted
+from recordbeam.formats.text.lines import BLANK, decoded
+from recordbeam.formats.text.reader import Block, Dialect, TextReader
 from recordbeam.recipe.selection import folded
 from recordbeam.wire.spans import Array
 
@@ -53,7 +54,7 @@ class JsonLinesReader(TextReader):
 
     def parser(
         self, input: Input, dialect: Dialect, layout: Layout, wanted: Wanted
-    ) -> Callable[[Block], Batch]:
+    ) -> Callable[[Block], TableBatch]:
         fields, nested = {}, False
         for column in layout.columns:
             kind = layout.details["types"].get(column.name, "string")
@@ -70,7 +71,7 @@ class JsonLinesReader(TextReader):
             unexpected_field_behavior="ignore" if lenient else "error",
         )
 
-        def parse(block: Block) -> Batch:
+        def parse(block: Block) -> TableBatch:
             kept = block.records.flags & BLANK == 0
             lines = block.line + block.records.lines[kept]
             rows = block.row + np.arange(len(lines))
@@ -80,7 +81,7 @@ class JsonLinesReader(TextReader):
                 table = table.select(list(wanted))
                 # Where other keys are ignored, a gap could be this key in another letter case.
                 if not (lenient and any(column.null_count for column in table.columns)):
-                    return Batch(table, rows, lines, skipped=skipped)
+                    return TableBatch(table, rows, lines, skipped=skipped)
             texts = (line for line in block.text.splitlines() if line.strip(b" \t"))
             items, bad, good = [], [], []
             for i, text in enumerate(texts):
@@ -103,7 +104,7 @@ class JsonLinesReader(TextReader):
                 values = [item[name] for item in items]
                 listed = name in fields and is_list(fields[name])
                 columns[name] = pa.array(values, fields[name]) if listed else _as_text(values)
-            return Batch(pa.table(columns), rows[good], lines[good], bad=bad, skipped=skipped)
+            return TableBatch(pa.table(columns), rows[good], lines[good], bad=bad, skipped=skipped)
 
         return parse
 

@@ -16,8 +16,8 @@ from scipy import sparse
 
 from recordbeam import limits
 from recordbeam.errors import DataError
+from recordbeam.formats.arrays.stored_arrays import ArrayReader, Rowwise, StoredArray
 from recordbeam.formats.reader import Input
-from recordbeam.formats.stored_arrays import ArrayReader, Rowwise, StoredArray
 from recordbeam.formats.streams import check_expansion, open_stream, seekable
 from recordbeam.wording import counted
 

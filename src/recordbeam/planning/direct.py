@@ -10,13 +10,13 @@ from typing import Any
 from recordbeam.building.plan import Plan
 from recordbeam.building.planning import lay_out, survey
 from recordbeam.building.processing import Processor, bad_rows_error
-from recordbeam.building.receipts import Tally
 from recordbeam.building.rounds import ROUNDS
-from recordbeam.building.summary import warnings_about
 from recordbeam.errors import RecordbeamWarning, UsageError
+from recordbeam.features.tally import Tally
 from recordbeam.recipe.loading import make_recipe
 from recordbeam.recipe.options import flag, group
 from recordbeam.storage.files import Storage
+from recordbeam.summary.warnings import warnings_about
 from recordbeam.wire.rows import Blobs, Rows
 
 _ONLY_FOR_BUILDS = [

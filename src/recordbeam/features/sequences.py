@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from recordbeam import limits
 from recordbeam.errors import UsageError
-from recordbeam.formats.reader import Batch, Input
+from recordbeam.formats.batch import TableBatch
+from recordbeam.formats.reader import Input
 from recordbeam.wire import frames
 from recordbeam.wire.rows import Rows, Stack
 
 
-def as_one(batches: Iterator[Batch], input: Input) -> Iterator[Batch]:
+def as_one(batches: Iterator[TableBatch], input: Input) -> Iterator[TableBatch]:
     """A whole file as one batch."""
     parts, size = [], 0
     for batch in batches:
@@ -25,7 +26,7 @@ def as_one(batches: Iterator[Batch], input: Input) -> Iterator[Batch]:
     if len(parts) < 2:
         yield from parts
         return
-    tables = [part.table for part in parts]
+    tables = [part.cells for part in parts]
     if len({table.schema for table in tables}) > 1:  # Where one batch had to be read as text.
         marks = parts[0].decimal
         tables = [
@@ -42,7 +43,7 @@ def as_one(batches: Iterator[Batch], input: Input) -> Iterator[Batch]:
     lines = [part.lines for part in parts if part.lines is not None]
     yield replace(
         parts[0],
-        table=pa.concat_tables(tables),
+        cells=pa.concat_tables(tables),
         rows=np.concatenate([part.rows for part in parts]),
         lines=np.concatenate(lines) if lines else None,
         bad=[bad for part in parts for bad in part.bad],

@@ -10,19 +10,10 @@ import pyarrow as pa
 
 from recordbeam import limits
 from recordbeam.errors import UsageError
-from recordbeam.formats.libsvm_lines import HAS_QID, HAS_WEIGHT, parse_lines
-from recordbeam.formats.reader import (
-    BadRow,
-    Batch,
-    Column,
-    Input,
-    Layout,
-    Reach,
-    Scan,
-    Task,
-    Wanted,
-)
-from recordbeam.formats.text import Block, Dialect, TextReader
+from recordbeam.formats.batch import BadRow, TableBatch
+from recordbeam.formats.reader import Column, Input, Layout, Reach, Scan, Task, Wanted
+from recordbeam.formats.text.libsvm_lines import HAS_QID, HAS_WEIGHT, parse_lines
+from recordbeam.formats.text.reader import Block, Dialect, TextReader
 from recordbeam.wire.rows import Stack, key_dtype
 from recordbeam.wire.spans import Array, row_of
 
@@ -76,12 +67,12 @@ class LibsvmReader(TextReader):
 
     def parser(
         self, input: Input, dialect: Dialect, layout: Layout, wanted: Wanted
-    ) -> Callable[[Block], Batch]:
+    ) -> Callable[[Block], TableBatch]:
         base, (width,) = layout.details["index_base"], layout.columns[0].shape or (0,)
         frozen = self.recipe.versioned or self.recipe.like
         advice = "--refit starts afresh" if frozen else "see --index-base and --feature-dim"
 
-        def parse(block: Block) -> Batch:
+        def parse(block: Block) -> TableBatch:
             parsed = parse_lines(block.text, weights=not self.recipe.no_label)
             faults, pairs, labels = parsed.faults, parsed.pairs, parsed.labels
             assert pairs.keys is not None
@@ -115,7 +106,7 @@ class LibsvmReader(TextReader):
                 "qid": pa.array(parsed.qids[kept]),
                 "weight": pa.array(parsed.weights[kept]),
             }
-            batch = Batch(pa.table({}), rows[kept], lines[kept], bad=bad)
+            batch = TableBatch(pa.table({}), rows[kept], lines[kept], bad=bad)
             return batch.with_columns({name: columns[name] for name in wanted})
 
         return parse

@@ -10,21 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from recordbeam.errors import UsageError
-from recordbeam.formats.image_files import ImageReader, ends_task
-from recordbeam.formats.lines import decoded, line_blocks
-from recordbeam.formats.reader import (
-    BATCH_BYTES,
-    BadRow,
-    Batch,
-    Column,
-    Input,
-    Layout,
-    Packed,
-    Task,
-    Wanted,
-)
+from recordbeam.formats.batch import BATCH_BYTES, BadRow, Packed, TableBatch
+from recordbeam.formats.images.files import ImageReader, ends_task
+from recordbeam.formats.reader import Column, Input, Layout, Task, Wanted
 from recordbeam.formats.source import look_up
 from recordbeam.formats.streams import open_stream
+from recordbeam.formats.text.lines import decoded, line_blocks
 from recordbeam.images.lists import Entry, parse_line
 from recordbeam.storage.files import File
 from recordbeam.storage.urls import is_local, parent, shown
@@ -100,7 +91,7 @@ class ListReader(ImageReader):
                 yield Task(input, 0, 0, skip + start + 1, row, tuple(files), text)
                 start, row, files = stop, row + len(files), []
 
-    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
+    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[TableBatch]:
         parsed = list(enumerate(map(parse_line, task.text.split("\n")), task.line or 1))
         lines = [(number, entry) for number, entry in parsed if entry is not None]
         single, blank = layout.columns[0].kind == "number", len(parsed) - len(lines)
@@ -118,7 +109,7 @@ class ListReader(ImageReader):
                     images.append(image)
             values = np.array([label for entry in entries for label in entry.labels], np.float64)
             labels = Stack.of_spans(values, offsets_of([len(entry.labels) for entry in entries]))
-            yield Batch(
+            yield TableBatch(
                 pa.table({}),
                 task.row + np.array(good, np.int64),
                 np.array([lines[i][0] for i in good], np.int64),

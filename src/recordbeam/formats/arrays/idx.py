@@ -11,8 +11,8 @@ from typing import IO
 import numpy as np
 
 from recordbeam.errors import DataError
+from recordbeam.formats.arrays.stored_arrays import ArrayReader, Rowwise, StoredArray
 from recordbeam.formats.reader import Input
-from recordbeam.formats.stored_arrays import ArrayReader, Rowwise, StoredArray
 from recordbeam.formats.streams import open_stream
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

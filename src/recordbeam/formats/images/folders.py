@@ -12,18 +12,9 @@ import pyarrow as pa
 
 from recordbeam.errors import NoInputError, UsageError
 from recordbeam.features.vocabulary import in_order
-from recordbeam.formats.image_files import ImageReader, ends_task, name_hash
-from recordbeam.formats.reader import (
-    BadRow,
-    Batch,
-    Column,
-    Input,
-    Layout,
-    Packed,
-    Selection,
-    Task,
-    Wanted,
-)
+from recordbeam.formats.batch import BadRow, Packed, TableBatch
+from recordbeam.formats.images.files import ImageReader, ends_task, name_hash
+from recordbeam.formats.reader import Column, Input, Layout, Selection, Task, Wanted
 from recordbeam.images import kinds
 from recordbeam.storage.urls import basename, parent, shown
 from recordbeam.wire import mxnet
@@ -124,14 +115,14 @@ class FolderReader(ImageReader):
         name, namesakes = task.input.name, task.input.namesakes
         return [name_hash(f"{name}/{basename(file.url)}\0{namesakes}") for file in task.files]
 
-    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[Batch]:
+    def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[TableBatch]:
         rows = self._rows(task)
         for span in self.spans(task.files):
             found = self.images(task.files[span.start : span.stop], wanted)
             pairs = list(zip(rows[span.start : span.stop], found, strict=True))
             good = [(row, image) for row, image in pairs if isinstance(image, bytes)]
             ids = np.array([row for row, _ in good], np.uint64)
-            yield Batch(
+            yield TableBatch(
                 pa.table({CLASS: pa.repeat(pa.scalar(task.input.name), len(good))}),
                 ids,
                 bad=[

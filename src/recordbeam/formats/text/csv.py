@@ -15,11 +15,12 @@ from pyarrow import csv
 
 from recordbeam import native
 from recordbeam.errors import DataError
-from recordbeam.formats.csv_sniffing import Sniffed, Sniffer
-from recordbeam.formats.lines import BLANK, STRAY_QUOTE
-from recordbeam.formats.reader import BadRow, Batch, Column, Input, Layout, Matrix, Wanted
+from recordbeam.formats.batch import BadRow, Matrix, TableBatch
+from recordbeam.formats.reader import Column, Input, Layout, Wanted
 from recordbeam.formats.spelling import cell_kind, column_kind
-from recordbeam.formats.text import Block, Dialect, TextReader, Top
+from recordbeam.formats.text.csv_sniffing import Sniffed, Sniffer
+from recordbeam.formats.text.lines import BLANK, STRAY_QUOTE
+from recordbeam.formats.text.reader import Block, Dialect, TextReader, Top
 from recordbeam.wire.spans import Array, gather
 from recordbeam.wording import counted
 
@@ -89,9 +90,9 @@ class CsvReader(TextReader):
 
     def parser(
         self, input: Input, dialect: Dialect, layout: Layout, wanted: Wanted
-    ) -> Callable[[Block], Batch]:
+    ) -> Callable[[Block], TableBatch]:
         if not dialect.names:
-            return lambda block: Batch(
+            return lambda block: TableBatch(
                 pa.table({name: pa.nulls(0) for name in wanted}), np.arange(0)
             )
         expected = set(layout.names)
@@ -115,14 +116,14 @@ class CsvReader(TextReader):
         # A schema and sequences work on Arrow's columns.
         plain = len(numbers) == len(own) and not (spare or self.recipe.given("schema", "sequences"))
 
-        def parse(block: Block) -> Batch:
+        def parse(block: Block) -> TableBatch:
             if plain and (values := _plain_numbers(block, dialect, slots, len(own))) is not None:
                 rows, lines = block.row + np.arange(len(values)), block.line + block.records.lines
-                return Batch(_NO_COLUMNS, rows, lines, matrix=Matrix(positions, values))
+                return TableBatch(_NO_COLUMNS, rows, lines, matrix=Matrix(positions, values))
             batch = general().parse(block)
-            table = batch.table.rename_columns(list(wanted)) if own != list(wanted) else batch.table
+            table = batch.cells.rename_columns(list(wanted)) if own != list(wanted) else batch.cells
             grouped = self.recipe.decimal is not None
-            return replace(batch, table=table, decimal=dialect.decimal, grouped=grouped)
+            return replace(batch, cells=table, decimal=dialect.decimal, grouped=grouped)
 
         return parse
 
@@ -174,7 +175,7 @@ class _Parser:
             for types in (as_text, as_text | dict.fromkeys(numbers, pa.float64()))
         )
 
-    def parse(self, block: Block) -> Batch:
+    def parse(self, block: Block) -> TableBatch:
         records, text = block.records, block.text
         starts, lines = records.starts, block.line + records.lines
         bad: list[BadRow] = []
@@ -199,7 +200,7 @@ class _Parser:
             i = row.number - 1
             bad.append(BadRow(int(rows[i]), int(lines[i]), None, row.text[:80], reason))
             kept[i] = False
-        batch = Batch(
+        batch = TableBatch(
             table, rows[kept], lines[kept], bad=bad, skipped={"empty": blank} if blank else {}
         )
         if table.num_rows != len(batch):
@@ -255,13 +256,13 @@ class _Parser:
                 "file, pass --quote none; if the cell does hold a line break, pass --quote '\"'."
             )
 
-    def _without_spare(self, batch: Batch) -> Batch:
+    def _without_spare(self, batch: TableBatch) -> TableBatch:
         assert batch.lines is not None
         for name in self._spare:
-            cells = pc.utf8_trim_whitespace(batch.table[name])
+            cells = pc.utf8_trim_whitespace(batch.cells[name])
             if (i := pc.index(pc.not_equal(cells, ""), True).as_py()) >= 0:
                 raise DataError(
                     f'{self._where}:{batch.lines[i]}: "{cells[i].as_py():.40}" stands in a column '
                     "that has no name in the header. Name it, or remove the cell."
                 )
-        return replace(batch, table=batch.table.drop_columns(self._spare))
+        return replace(batch, cells=batch.cells.drop_columns(self._spare))

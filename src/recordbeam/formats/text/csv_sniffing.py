@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 from recordbeam import limits
 from recordbeam.errors import DataError, UsageError
-from recordbeam.formats.lines import BLANK, decoded, find_records
 from recordbeam.formats.spelling import cell_kind, column_kind
-from recordbeam.formats.text import Dialect, Top
+from recordbeam.formats.text.lines import BLANK, decoded, find_records
+from recordbeam.formats.text.reader import Dialect, Top
 from recordbeam.recipe.options import Recipe
 from recordbeam.recipe.selection import folded
 from recordbeam.wording import listed

@@ -1,0 +1,110 @@
+"""The one path from a table to tensors. Builds, previews, readers and requests all take it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from recordbeam.features import pass_through, sequences
+from recordbeam.features.converter import Cleaned, Converter
+from recordbeam.features.tally import Tally
+from recordbeam.formats.batch import BadRow, TableBatch
+from recordbeam.wire.rows import Blobs, Rows
+from recordbeam.wire.spans import Array
+
+
+@dataclass(frozen=True, eq=False)
+class TensorBatch:
+    """The good rows of a TableBatch, as tensors.
+
+    `features`, `labels`, `ids`, `nbytes` and `len()` are public. The other fields may change.
+    """
+
+    tensors: Rows
+    rows: Array  # Each record's row number in its file.
+    channels: Array  # Each record's channel, by its position.
+    tally: Tally
+    bad: Sequence[BadRow] = ()
+    frames: Blobs | None = None  # Of images and existing records, which are framed already.
+    origin: Any = field(default=None, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def features(self) -> dict[str, Any]:
+        """By name: an array with the records on its first axis, or a sparse matrix."""
+        return {name: stack.array() for name, stack in self.tensors.features.items()}
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        return {name: stack.array() for name, stack in self.tensors.labels.items()}
+
+    @property
+    def ids(self) -> Array | None:
+        if self.tensors.uids is None:
+            return None
+        return np.array([uid.decode() for uid in self.tensors.uids], object)
+
+    @property
+    def nbytes(self) -> int:
+        return self.tensors.nbytes + (self.frames.nbytes if self.frames else 0)
+
+
+def to_tensors(
+    batch: TableBatch,
+    converter: Converter,
+    channels: Sequence[str] = ("train",),
+    split: Callable[[Cleaned], Array] | None = None,
+) -> Iterator[TensorBatch]:
+    """One TensorBatch or, where dense rows are large, several. The first accounts for bad rows.
+
+    `split` gives each row's position among `channels`. Without it, all are in the first.
+    """
+    cleaned = converter.clean(batch)
+    chosen = split(cleaned) if split else np.zeros(len(batch), np.int64)
+    tensors = converter.finish(cleaned)
+    heads, bad, frames = cleaned.heads, _with_ids(cleaned), None
+    if batch.packed:
+        tensors, frames = pass_through.records_of(batch.packed, tensors, heads)
+        parts = iter([tensors])
+    elif cleaned.sequence:
+        bad = bad[:1]
+        heads = heads[:0] if bad else heads
+        parts = iter([_as_sequence(tensors, converter) if len(heads) else Rows(0)])
+    else:
+        parts = converter.densify(tensors)
+    tally = Tally(
+        rows_read=len(bad) + batch.filtered,
+        rows_rejected=len(bad),
+        rows_filtered=batch.filtered,
+        counts=cleaned.audit.counts(),
+    )
+    start = 0
+    for part in parts:
+        own = heads[start : start + len(part)]
+        tally.add(Tally.of(part))
+        yield TensorBatch(part, batch.rows[own], chosen[own], tally, bad, frames)
+        start, tally, bad = start + len(part), Tally(), []
+
+
+def _as_sequence(steps: Rows, converter: Converter) -> Rows:
+    whole = [
+        name
+        for name, blocks in converter.state.columns.labels.items()
+        if all(block.name in converter.folders for block in blocks)
+    ]
+    return sequences.as_sequence(Rows.concat(list(converter.densify(steps))), whole)
+
+
+def _with_ids(cleaned: Cleaned) -> list[BadRow]:
+    """The bad rows, each with its --id if it has one."""
+    bad, rows = cleaned.audit.bad_rows, cleaned.batch.rows
+    if not bad or cleaned.uids is None:
+        return bad
+    at = np.flatnonzero(~cleaned.audit.good)
+    ids = dict(zip(rows[at].tolist(), cleaned.uids.take(at).to_pylist(), strict=True))
+    return [replace(own, id=ids.get(own.row) or own.id) for own in bad]

@@ -1,0 +1,1 @@
+"""Readers of binary tables and arrays."""

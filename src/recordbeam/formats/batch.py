@@ -1,0 +1,142 @@
+"""TableBatch: some rows in columns. Every reader gives these, and every step on rows takes them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recordbeam.wire.rows import Blobs, Rows, Stack
+from recordbeam.wire.spans import Array
+
+BATCH_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class BadRow:
+    """A row that cannot become a record. `row` counts the file's data rows from 0."""
+
+    row: int
+    line: int | None
+    column: str | None
+    value: str | None
+    reason: str
+    whole: bool = False  # Whether the row is all of its file.
+    id: str | None = None
+
+    def message(self, shown: str) -> str:
+        value = "" if self.value is None else f'"{self.value}" '
+        if self.whole:
+            return f"{shown}: {value}{self.reason}"
+        place = f"{shown}:{self.line}" if self.line else f"{shown}: row {self.row + 1}"
+        if self.id and not self.line:
+            place += f' (id "{self.id:.80}")'
+        column = "" if self.column is None else f'column "{self.column}": '
+        return f"{place}: {column}{value}{self.reason}"
+
+
+@dataclass(frozen=True)
+class Packed:
+    """For each row of a batch: an encoded image and its id, or a framed record and its tensors."""
+
+    blobs: Blobs
+    ids: Array | None = None
+    tensors: Rows | None = None
+
+    def take(self, at: Array) -> Packed:
+        ids = None if self.ids is None else self.ids[at]
+        tensors = None if self.tensors is None else self.tensors.take(at)
+        return replace(self, blobs=self.blobs.take(at), ids=ids, tensors=tensors)
+
+
+@dataclass(frozen=True, slots=True)
+class Matrix:
+    """Columns of numbers that are side by side already."""
+
+    positions: Mapping[str, int]
+    values: Array
+
+    def column(self, name: str) -> pa.Array:
+        """As an Arrow array, with null for NaN."""
+        return pa.array(self.values[:, self.positions[name]], from_pandas=True)
+
+    def columns(self) -> dict[str, pa.Array]:
+        return {name: self.column(name) for name in self.positions}
+
+
+@dataclass(frozen=True, eq=False)
+class TableBatch:
+    """Rows in columns: scalars and lists in `cells` or `matrix`, and ready vectors in `stacks`.
+
+    A number may still be text. `rows` and `lines` give each row's place in its file. `bad` and
+    `filtered` are rows that are not in the columns, and `skipped` counts lines that hold no row,
+    by kind.
+    """
+
+    cells: pa.Table
+    rows: Array
+    lines: Array | None = None
+    stacks: Mapping[str, Stack] = field(default_factory=dict)
+    bad: Sequence[BadRow] = ()
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    doubts: Sequence[str] = ()  # Warnings about rows that are kept.
+    done: float = 0.0  # The share of its task that has been read.
+    decimal: str = "."
+    grouped: bool = False  # Whether "1,234" is known to hold a thousands separator.
+    matrix: Matrix | None = None
+    packed: Packed | None = None
+    filtered: int = 0
+    counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # By kind, then by name.
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def nbytes(self) -> int:
+        vectors = sum(stack.nbytes for stack in self.stacks.values())
+        vectors += self.matrix.values.nbytes if self.matrix else 0
+        packed = self.packed.blobs.nbytes if self.packed else 0
+        return int(self.cells.get_total_buffer_size()) + vectors + packed
+
+    def column(self, name: str) -> pa.Array | pa.ChunkedArray:
+        """One column of `cells` or of `matrix`, as it was read."""
+        if self.matrix and name in self.matrix.positions:
+            return self.matrix.column(name)
+        return self.cells[name]
+
+    def with_columns(self, columns: Mapping[str, Any]) -> TableBatch:
+        """With these Arrow arrays and stacks added, or in the place of others of their names."""
+        cells = dict(zip(self.cells.column_names, self.cells.columns, strict=True))
+        stacks, matrix = dict(self.stacks), self.matrix
+        for name, column in columns.items():
+            if isinstance(column, Stack):
+                stacks[name] = column
+                cells.pop(name, None)
+            else:
+                cells[name] = column
+                stacks.pop(name, None)
+        if matrix and any(name in matrix.positions for name in columns):
+            positions = {name: at for name, at in matrix.positions.items() if name not in columns}
+            matrix = replace(matrix, positions=positions)
+        return replace(self, cells=pa.table(cells), stacks=stacks, matrix=matrix)
+
+    def take(self, at: Array) -> TableBatch:
+        """The rows at these positions. The caller accounts for the others, as bad or filtered."""
+        return replace(
+            self,
+            cells=self.cells.take(at) if self.cells.num_columns else self.cells,
+            rows=self.rows[at],
+            lines=None if self.lines is None else self.lines[at],
+            stacks={name: stack.take(at) for name, stack in self.stacks.items()},
+            matrix=self.matrix and replace(self.matrix, values=self.matrix.values.take(at, 0)),
+            packed=self.packed and self.packed.take(at),
+        )
+
+
+def array_batch(columns: Mapping[str, Any], rows: range, done: float) -> TableBatch:
+    """A batch of Arrow arrays and stacks, for rows that have no lines."""
+    empty = TableBatch(pa.table({}), np.arange(rows.start, rows.stop), done=done)
+    return empty.with_columns(columns)

@@ -1,0 +1,40 @@
+"""Reading cells of text as numbers, a column at a time."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordbeam.formats import spelling
+from recordbeam.wire.spans import Array
+
+
+def mask(flags: pa.Array) -> Array:
+    """Arrow's booleans for NumPy, with null as false."""
+    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def is_missing_word(cells: pa.Array) -> Array:
+    return mask(pc.is_in(pc.ascii_lower(cells), pa.array(spelling.MISSING)))
+
+
+def parse_numbers(cells: pa.Array, decimal: str, grouped: bool) -> tuple[Array, Array]:
+    """Text to float64, with NaN where missing; and the positions of cells that are no number."""
+    if decimal == "." and cells.null_count == 0:
+        try:
+            return np.asarray(cells.cast(pa.float64())), np.empty(0, np.int64)
+        except pa.ArrowInvalid:
+            pass
+    cells = pc.utf8_trim(pc.utf8_trim_whitespace(cells.fill_null("")), '" ')
+    cells = pc.replace_substring(pc.ascii_lower(cells), "\u2212", "-")
+    missing = is_missing_word(cells)
+    separated = pc.match_substring_regex(cells, spelling.grouped(decimal, plain_too=grouped))
+    if separated.true_count:
+        marks = "[' \u00a0\u202f" + ("," if decimal == "." else ".") + "]"
+        cells = pc.if_else(separated, pc.replace_substring_regex(cells, marks, ""), cells)
+    if decimal == ",":
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+    number = pc.match_substring_regex(cells, spelling.NUMBER)
+    values = pc.if_else(number, cells, None).cast(pa.float64())
+    values = pc.coalesce(values, pc.index_in(cells, pa.array(spelling.BOOLEANS)).cast(pa.float64()))
+    wrong = np.flatnonzero(mask(values.is_null()) & ~missing)
+    return values.to_numpy(zero_copy_only=False), wrong

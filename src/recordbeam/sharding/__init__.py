@@ -1,0 +1,1 @@
+"""From tensors to shards: framing, writing, shuffling and cutting."""

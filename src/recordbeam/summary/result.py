@@ -1,0 +1,133 @@
+"""What a build reports: its result, its warnings, and the verdict of --for."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from recordbeam.checks.facts import Facts
+from recordbeam.checks.rules import Verdict
+from recordbeam.dataset import documents
+from recordbeam.dataset.manifest import read_entry
+from recordbeam.dataset.versions import Snapshot
+from recordbeam.features.state import State
+from recordbeam.features.tally import Tally
+from recordbeam.recipe.options import Recipe
+from recordbeam.storage.files import Storage
+from recordbeam.summary.verdict import verdict_on
+from recordbeam.summary.warnings import warnings_about
+
+
+@dataclass(frozen=True)
+class ChannelResult:
+    path: str
+    rows: int
+    shards: int
+    bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildResult:
+    """What `recordbeam build --json` prints. After a dry run, the counts are estimates."""
+
+    changed: bool  # Whether the shards differ from those that were there.
+    feature_dim: int | None
+    content_type: str
+    rows_read: int
+    rows_written: int
+    rows_rejected: int
+    tasks_run: int
+    tasks_reused: int
+    channels: dict[str, ChannelResult]
+    version: int | None = None
+    classes: list[str] | None = None
+    label_width: int | None = None  # The most labels in a record, where any has several.
+    index_base: int | None = None
+    unseen_rates: dict[str, float] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    sagemaker: Verdict | None = None  # With --for: the hyperparameters and channel settings.
+    preview: str | None = None  # With --dry-run.
+    submitted: str | None = None  # Names a job that was not waited for. Its counts are all 0.
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """meta/statistics: counts of cells by column, over the rows that were written."""
+
+    missing: dict[str, int]
+    unseen: dict[str, int]
+    rounded: dict[str, int]
+    warnings: list[str] = field(default_factory=list)
+    facts: dict[str, Facts] = field(default_factory=dict)
+    refitted: bool = True
+    tasks: int = 0
+    index_base: int | None = None
+    label_width: int | None = None
+
+    @classmethod
+    def of(
+        cls, tally: Tally, state: State | None, refitted: bool, warnings: list[str], tasks: int
+    ) -> Statistics:
+        """Of a whole build. `warnings` are those of its plan."""
+        counts = {kind: dict(sorted(own.items())) for kind, own in tally.counts.items()}
+        return cls(
+            missing=counts.get("missing", {}),
+            unseen=counts.get("unseen", {}),
+            rounded=counts.get("rounded", {}),
+            warnings=[*warnings, *warnings_about(replace(tally, counts=counts), state, refitted)],
+            facts=dict(sorted(tally.facts.items())),
+            refitted=refitted,
+            tasks=tasks,
+            index_base=state.index_base if state else None,
+            label_width=tally.label_width if tally.label_width > 1 else None,
+        )
+
+
+def statistics_of(storage: Storage, dataset: Snapshot) -> Statistics:
+    if not (entry := dataset.manifest.meta.get("statistics")):
+        return Statistics({}, {}, {})
+    return documents.parse(Statistics, read_entry(storage, dataset.root, entry), entry.path)
+
+
+def summarise(
+    storage: Storage,
+    dataset: Snapshot,
+    changed: bool = False,
+    tasks_run: int = 0,
+    tasks_reused: int | None = None,
+) -> BuildResult:
+    manifest, statistics = dataset.manifest, statistics_of(storage, dataset)
+    channels = {
+        name: ChannelResult(
+            f"{dataset.root}/{name}", manifest.rows(name), len(shards), sum(s.bytes for s in shards)
+        )
+        for name, shards in manifest.channels.items()
+    }
+    recipe = Recipe(
+        algorithm=manifest.recipe.get("algorithm"), objective=manifest.recipe.get("objective")
+    )
+    shards = {name: channel.shards for name, channel in channels.items()}
+    verdict = verdict_on(
+        recipe, statistics.facts, shards, dataset.root, manifest.content_type, manifest.classes
+    )
+    return BuildResult(
+        changed=changed,
+        feature_dim=manifest.feature_dim,
+        content_type=manifest.content_type,
+        rows_read=manifest.rows_read,
+        rows_written=manifest.rows(),
+        rows_rejected=manifest.rows_rejected,
+        tasks_run=tasks_run,
+        tasks_reused=statistics.tasks if tasks_reused is None else tasks_reused,
+        channels=channels,
+        version=dataset.commit.number if dataset.commit else None,
+        classes=manifest.classes,
+        label_width=statistics.label_width,
+        index_base=statistics.index_base,
+        unseen_rates={name: count / manifest.rows() for name, count in statistics.unseen.items()},
+        warnings=[*statistics.warnings, *(verdict.warnings if verdict else ())],
+        sagemaker=verdict,
+    )
