@@ -14,7 +14,7 @@ from recordbeam.dataset import versions
 from recordbeam.dataset.columns import columns_of
 from recordbeam.dataset.locate import PathLike, find_dataset
 from recordbeam.errors import DataError, RecordbeamError, UsageError
-from recordbeam.formats.source import no_rows
+from recordbeam.formats.inputs import no_rows
 from recordbeam.planning.direct import open_inputs
 from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import absolute, shown

@@ -42,6 +42,8 @@ class Plan:
     recipe: Recipe
     recorded: dict[str, Any] = field(default_factory=dict)
     build_key: str = ""
+    format: str = ""
+    classes: list[str] | None = None
     base: str = ""  # Stands for the dataset that this build replaces.
     reusable: bool = False  # Whether that dataset is whole, so that its tasks can be reused.
     content_type: str = CONTENT_TYPE

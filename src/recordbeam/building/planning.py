@@ -17,10 +17,11 @@ from recordbeam.errors import UsageError
 from recordbeam.features import pass_through
 from recordbeam.features.roles import apply_state, assign_roles
 from recordbeam.features.state import State
-from recordbeam.formats.images.lists import ListReader
-from recordbeam.formats.reader import Input, Layout, Task
-from recordbeam.formats.registry import by_extension, input_format
-from recordbeam.formats.source import Source, list_inputs, no_rows
+from recordbeam.formats.images.listing import Listing, list_images
+from recordbeam.formats.inputs import list_inputs, no_rows
+from recordbeam.formats.reader import Input, Layout
+from recordbeam.formats.registry import input_format
+from recordbeam.formats.source import Source
 from recordbeam.recipe.loading import make_recipe
 from recordbeam.recipe.options import DATASET_OPTIONS, STATE_OPTIONS, Recipe, flag, group
 from recordbeam.recipe.selection import Selector
@@ -46,9 +47,6 @@ def survey(storage: Storage, recipe: Recipe) -> Plan:
     recorded = recipe.given(*DATASET_OPTIONS)
     urls: dict[str, Any] = {name: absolute(path) for name, path in paths.items()}
     recipe = replace(recipe, inputs=[*map(absolute, recipe.inputs)], **urls)
-    labels = list_inputs(storage, [recipe.labels]) if recipe.labels else []
-    if len(labels) > 1:
-        raise UsageError(f"--labels takes one file, but {recorded['labels']} names {len(labels)}.")
     beside = (f"{recipe.output}/",) * bool(recipe.output)
     inputs = [
         input
@@ -58,9 +56,11 @@ def survey(storage: Storage, recipe: Recipe) -> Plan:
     ]
     if not inputs:
         raise no_rows(shown(recipe.inputs[0]))
-    tasks: list[Task] = []
-    if lists := _lists_among(recipe, inputs):
-        inputs, tasks = lists, ListReader(storage, recipe, "lst").list_tasks(lists)
+    listing = list_images(storage, recipe, inputs) or Listing("", inputs)
+    inputs, tasks = listing.inputs, listing.tasks
+    labels = list_inputs(storage, [recipe.labels]) if recipe.labels and not listing.format else []
+    if len(labels) > 1:
+        raise UsageError(f"--labels takes one file, but {recorded['labels']} names {len(labels)}.")
     named = {file.url: file for task in tasks for file in task.files if file.size >= 0}
     schema = None
     if recipe.schema:
@@ -74,7 +74,10 @@ def survey(storage: Storage, recipe: Recipe) -> Plan:
         labels=labels[0] if labels else None,
         schema=schema,
         tasks=tasks,
-        named=list(named.values()),
+        named=[*named.values(), *listing.annotations],
+        format=listing.format,
+        classes=listing.classes,
+        warnings=listing.warnings,
     )
     if recipe.like:
         like = find_dataset(storage, recipe.like)[0] or versions.require(storage, recipe.like)
@@ -87,31 +90,11 @@ def survey(storage: Storage, recipe: Recipe) -> Plan:
     return replace(plan, build_key=documents.digest(REVISION, recorded, files, schema, state))
 
 
-def _lists_among(recipe: Recipe, inputs: list[Input]) -> list[Input]:
-    """The .lst files that INPUTs name, each by itself or with none but others of its kind."""
-    if (format := (recipe.format or "").lower()) not in ("", "lst"):
-        return []
-    paths = {path: number for number, path in enumerate(recipe.inputs)}
-
-    def is_list(input: Input) -> bool:
-        found = by_extension(input.name)
-        return bool(found and found.name == "lst") or bool(format and input.file.url in paths)
-
-    if not (lists := [input for input in inputs if ".lst" in input.name.lower() or format]):
-        return []
-    mixed = {input.argument for input in inputs if not is_list(input)}
-    return [
-        replace(input, argument=paths.get(input.file.url, input.argument))
-        for input in filter(is_list, lists)
-        if format or input.file.url in paths or input.argument not in mixed
-    ]
-
-
 def with_state(storage: Storage, plan: Plan, dataset: Snapshot) -> Plan:
     """The plan, frozen to a dataset's state and the options that it stands for."""
     recipe, where = plan.recipe, shown(dataset.root)
     files = [input.file for input in plan.inputs if input.file.size] or [plan.inputs[0].file]
-    format = input_format(storage, files, recipe.format)
+    format = input_format(storage, files, plan.format or recipe.format)
     if format.name == "recordio":  # Nothing is encoded, so there is nothing to hold fixed.
         return plan
     if not (entry := dataset.manifest.meta.get("state")):
@@ -159,7 +142,7 @@ def lay_out(storage: Storage, plan: Plan) -> Plan:
     known = plan.frozen.known_columns if plan.frozen else []
     if plan.schema and not known:
         known = [[column["name"] for column in plan.schema["columns"]]]
-    source = Source.describe(storage, recipe, plan.inputs, plan.labels, known)
+    source = Source.describe(storage, recipe, plan.inputs, plan.labels, known, plan.format)
     layout, selection = source.layout, source.reader.select(plan.inputs)
     if layout.packed:
         pass_through.refuse_options(recipe, layout, shown(recipe.inputs[0]))
@@ -174,8 +157,10 @@ def lay_out(storage: Storage, plan: Plan) -> Plan:
     )
     plan = with_roles(plan, layout)
     assert plan.state is not None
-    if selection.classes and not (plan.state.classes or plan.state.positive):
-        plan = replace(plan, state=replace(plan.state, classes=selection.classes, fitted=True))
+    if (classes := plan.classes or selection.classes) and not (
+        plan.state.classes or plan.state.positive
+    ):
+        plan = replace(plan, state=replace(plan.state, classes=classes, fitted=True))
     assert plan.state is not None
     Processor(storage, plan).check()
     needed = {

@@ -14,7 +14,7 @@ from recordbeam.checks import payloads
 from recordbeam.dataset.columns import Block
 from recordbeam.features.fitting import fitted_state
 from recordbeam.features.tally import Tally
-from recordbeam.formats.source import no_rows
+from recordbeam.formats.inputs import no_rows
 from recordbeam.storage.files import Storage
 from recordbeam.summary.result import BuildResult, ChannelResult
 from recordbeam.summary.warnings import warnings_about

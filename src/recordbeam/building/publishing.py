@@ -17,7 +17,7 @@ from recordbeam.dataset.manifest import Entry, Manifest, Shard
 from recordbeam.dataset.output import Output, identity, overtaken
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.features.tally import Tally
-from recordbeam.formats.source import look_up
+from recordbeam.formats.inputs import look_up
 from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import shown
 from recordbeam.summary.result import (

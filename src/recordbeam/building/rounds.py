@@ -26,8 +26,8 @@ from recordbeam.errors import DataError
 from recordbeam.features.fitting import Evidence, fitted_state
 from recordbeam.features.tally import Tally
 from recordbeam.formats.batch import TableBatch
+from recordbeam.formats.inputs import no_rows
 from recordbeam.formats.reader import Scan, Task
-from recordbeam.formats.source import no_rows
 from recordbeam.formats.text.reader import exact_tasks
 from recordbeam.recipe.options import group
 from recordbeam.storage.urls import shown

@@ -33,6 +33,7 @@ class Input:
     also: tuple[int, ...] = ()  # Later INPUTs that name it too.
     dataset: str = ""  # The root of the dataset whose shard it is,
     checksum: str = ""  # and what the manifest lists for it.
+    channel: str = ""  # Where the input is split already.
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,8 +12,8 @@ import pyarrow as pa
 from recordbeam.errors import UsageError
 from recordbeam.formats.batch import BATCH_BYTES, BadRow, Packed, TableBatch
 from recordbeam.formats.images.files import ImageReader, ends_task
+from recordbeam.formats.inputs import look_up
 from recordbeam.formats.reader import Column, Input, Layout, Task, Wanted
-from recordbeam.formats.source import look_up
 from recordbeam.formats.streams import open_stream
 from recordbeam.formats.text.lines import decoded, line_blocks
 from recordbeam.images.lists import Entry, parse_line
