@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -54,10 +54,11 @@ class Packed:
 
 @dataclass(frozen=True, slots=True)
 class Matrix:
-    """Columns of numbers that are side by side already."""
+    """Columns of numbers that are side by side already. `spelling` gives one as it was written."""
 
     positions: Mapping[str, int]
     values: Array
+    spelling: Callable[[str], pa.Array] | None = None
 
     def column(self, name: str) -> pa.Array:
         """As an Arrow array, with null for NaN."""
