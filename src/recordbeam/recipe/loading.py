@@ -1,5 +1,6 @@
 """Making a checked Recipe from keywords, flags and a YAML file."""
 
+import dataclasses
 import difflib
 import functools
 import re
@@ -11,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from recordbeam.checks.rules import ALGORITHMS
 from recordbeam.errors import NoInputError, UsageError
-from recordbeam.recipe.options import FIELDS, Recipe, flag
+from recordbeam.recipe.options import FIELDS, Recipe, flag, group
 from recordbeam.storage.credentials import parse_options
 from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import absolute, shown
@@ -29,8 +30,18 @@ _RIVALS = (
     ("classes", "positive"),
     ("stratify", "split_by"),
     ("like", "refit"),
+    ("channels", "split"),
+    ("channels", "split_by"),
+    ("channels", "stratify"),
+    ("channels", "channel_by"),
+    ("channel_by", "split"),
+    ("channel_by", "split_by"),
+    ("channel_by", "stratify"),
 )
-_VARIABLE = re.compile(r"\{\{|\}\}|\{([A-Za-z_]\w*)\}")
+_VARIABLE = re.compile(r"\{\{|\}\}|\{(?P<name>[A-Za-z_]\w*)\}")
+# SQL has braces of its own, in structs and in patterns such as \p{L}.
+_SQL_VARIABLE = re.compile(r"\{\{[A-Za-z_]\w*\}\}|(?<!\\[pP])\{(?P<name>[A-Za-z_]\w*)\}")
+_SQL_OPTIONS = ("derive", "where")
 _RECIPE_BYTES = 2**20
 
 
@@ -70,7 +81,19 @@ def make_recipe(options: Mapping[str, Any]) -> Recipe:
         raise UsageError(f'--for "{recipe.algorithm}" is not one of {", ".join(ALGORITHMS)}.')
     if len(set(recipe.classes)) < len(recipe.classes):
         raise UsageError("--classes names a class twice.")
-    return recipe
+    lookups = [{**own, "options": _reader_options(own)} for own in recipe.lookup]
+    return dataclasses.replace(recipe, lookup=lookups, explicit=frozenset(named))
+
+
+def _reader_options(lookup: Mapping[str, Any]) -> dict[str, Any]:
+    """The checked options with which a lookup's file is read."""
+    for key in lookup["options"]:
+        if _name(key) not in group("Input"):
+            raise UsageError(
+                f'--lookup: "{key}" is not an option of a lookup. It takes file, key and the '
+                "options that say how to read a file, such as delimiter and columns."
+            )
+    return make_recipe(lookup["options"]).given()
 
 
 def _name(key: Any) -> str:
@@ -116,21 +139,27 @@ def override(base: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any
     return {**{key: value for key, value in base.items() if key not in rivals}, **given}
 
 
-def substitute(value: Any, variables: Mapping[str, Any]) -> Any:
+def substitute(value: Any, variables: Mapping[str, Any], sql: bool = False) -> Any:
     """Puts each variable in place of `{name}`, in all strings. `{{` and `}}` stand for braces."""
 
     def one(match: re.Match[str]) -> str:
-        if not match[1]:
-            return match[0][0]
-        if match[1] not in variables:
-            raise UsageError(f"the recipe uses {match[0]}. Give it with --var {match[1]}=VALUE.")
-        return str(variables[match[1]])
+        name = match["name"]
+        if not name:
+            return match[0][1:-1] if sql else match[0][0]
+        if name not in variables:
+            raise UsageError(f"the recipe uses {match[0]}. Give it with --var {name}=VALUE.")
+        return str(variables[name])
 
     if isinstance(value, dict):
-        return {key: substitute(item, variables) for key, item in value.items()}
+        return {
+            key: substitute(item, variables, sql or key in _SQL_OPTIONS)
+            for key, item in value.items()
+        }
     if isinstance(value, list):
-        return [substitute(item, variables) for item in value]
-    return _VARIABLE.sub(one, value) if isinstance(value, str) else value
+        return [substitute(item, variables, sql) for item in value]
+    if isinstance(value, str):
+        return (_SQL_VARIABLE if sql else _VARIABLE).sub(one, value)
+    return value
 
 
 def resolve(
@@ -148,7 +177,8 @@ def resolve(
 
     flags = without_storage(flags)
     if variables:
-        flags |= {name: substitute(flags.get(name), variables) for name in ("inputs", "output")}
+        paths = ("inputs", "output", "channels", "lookup")
+        flags |= {name: substitute(flags.get(name), variables) for name in paths}
     stored = (
         without_storage(substitute(read_recipe(storage, path), variables or {})) if path else {}
     )

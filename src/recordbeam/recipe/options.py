@@ -24,8 +24,13 @@ def _in(group: str) -> Any:
     return lambda *args: _option(group, *args)
 
 
-_input, _columns, _features = _in("Input"), _in("Columns"), _in("Features")
-_images, _output, _run = _in("Images"), _in("Output"), _in("Run")
+_input = _in("Input")
+_rows = _in("Rows")
+_columns = _in("Columns")
+_features = _in("Features")
+_images = _in("Images")
+_output = _in("Output")
+_run = _in("Run")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +38,15 @@ class Recipe:
     """The options of a build. Make one with `make_recipe`, which checks them."""
 
     inputs: v.Texts = dataclasses.field(default_factory=list)
+    # The options that the user named, even with their default values. It is no option itself.
+    explicit: frozenset[str] = dataclasses.field(default=frozenset(), compare=False, repr=False)
 
     format: str | None = _input("NAME", "The input format; see `recordbeam formats`.")
-    delimiter: v.Character | None = _input("CHAR", "The separator, or tab. Default: recognised.")
+    delimiter: v.Delimiter | None = _input(
+        "TEXT", "The separator, or tab or whitespace. Default: recognised."
+    )
     quote: v.Quote | None = _input("CHAR|none", 'The quote character. Default: ".')
+    escape: v.Character | None = _input("CHAR", "The character that escapes a quote, such as \\.")
     decimal: Literal[".", ","] | None = _input("CHAR", "The decimal mark. Default: recognised.")
     header: bool | None = _input("", "Whether the first line has names. Default: recognised.")
     columns: v.Names = _input("NAMES", "Names for the columns, in their order.", [])
@@ -51,27 +61,44 @@ class Recipe:
     sequences: bool = _input("", "Make one [time, features] record of each file.", False)
     task_size: v.Size | None = _input("SIZE", "Input for each task. Default: by the file's size.")
 
+    lookup: v.Lookups = _rows("COLS=FILE", "Join a small table on these keys. Repeatable.", [])
+    derive: v.Derived = _rows("NAME=EXPR", "Compute a column with SQL. Repeatable.", [])
+    where: v.Texts = _rows("EXPR", "Keep the rows where this SQL is true. Repeatable.", [])
+    drop_missing: v.Texts = _rows("COLS", "Leave out rows that lack any of these.", [])
+    missing: v.Marks = _rows("COLS=MARK", "Another spelling of a missing value. Repeatable.", {})
+
     label: v.Texts = _columns("COLS", "The label columns.", [])
     no_label: bool = _columns("", "Write no label.", False)
     features: v.Texts = _columns("COLS", "The features, in order. Default: all others.", [])
     drop: v.Texts = _columns("COLS", "Columns to leave out.", [])
-    id: v.Text | None = _columns("COLUMN", "The column that becomes each record's uid.")
+    id: v.Joined = _columns("COLS", "The columns that become each record's uid.")
     tensor: v.Tensors = _columns("NAME=COLS", "A named feature tensor. Repeatable.", {})
     label_tensor: v.Tensors = _columns("NAME=COLS", "A named label tensor. Repeatable.", {})
 
     one_hot: v.Texts = _features("COLS", "Give each category a position.", [])
-    min_count: v.Count = _features("N", "Rarer categories count as unseen. Default: 1.", 1)
+    multi_hot: v.Texts = _features("COLS", "One-hot for cells that list several categories.", [])
+    list_separator: v.Separator = _features("TEXT", "What parts those lists. Default: |.", "|")
+    ordinal: v.Texts = _features("COLS", "Give each category a code: 0, 1, ...", [])
+    words: v.Texts = _features("COLS", "Count the words of a text.", [])
+    tf_idf: bool = _features("", "Weigh those counts by TF-IDF.", False)
+    tokens: v.Texts = _features("COLS", "Turn a text into a sequence of word ids.", [])
+    min_count: v.Count = _features("N", "Leave out rarer categories and words. Default: 1.", 1)
+    max_words: v.Count | None = _features("N", "Keep only the N most frequent words.")
+    stop_words: v.Text | None = _features("FILE", "Words that --words leaves out, one a line.")
+    min_words: v.Count | None = _features("N", "Leave out rows whose text has fewer words.")
     hash: v.Texts = _features("COLS", "Hash categories into one shared block.", [])
     hash_buckets: v.Count = _features("N", "The width of that block. Default: 1048576.", 2**20)
     fill: v.Fills = _features("COLS=VALUE|mean", "Fill missing cells. Repeatable.", {})
     clip: v.Clips = _features("COLS=MIN:MAX", "Limit numbers. Repeatable.", {})
     log1p: v.Texts = _features("COLS", "Take log(1 + x).", [])
     standardize: v.Texts = _features("COLS", "Scale to mean 0 and variance 1.", [])
+    min_max: v.Texts = _features("COLS", "Scale to the range from 0 to 1.", [])
     classes: v.Names = _features("auto|A,B,...", "Turn labels into class ids 0, 1, ...", [])
     positive: v.Positive | None = _features("VALUE|'>=N'", "Labels that become 1; others 0.")
     like: v.Text | None = _features("DATASET", "Encode as this dataset was encoded.")
     refit: bool = _features("", "With --versioned, fit afresh.", False)
 
+    image: v.Text | None = _images("COLUMN", "The column of a table with images or their paths.")
     resize: v.Count | None = _images("N", "Scale the shorter edge to N pixels.")
     center_crop: bool = _images("", "Cut out the middle square first.", False)
     quality: Annotated[int, Field(ge=1, le=100)] = _images("N", "JPEG quality. Default: 95.", 95)
@@ -83,6 +110,8 @@ class Recipe:
     )
     sparse: bool | None = _output("", "Default: sparse for sparse, one-hot or hashed input.")
     split: v.Shares = _output("train=0.9,test=0.1", "Channels and their shares.", {"train": 1.0})
+    channels: v.Channels = _output("NAME=INPUT", "A channel's own input. Repeatable.", {})
+    channel_by: v.Text | None = _output("COLUMN", "The column that names each row's channel.")
     split_by: v.Texts = _output("COLS", "Keep rows that share these in one channel.", [])
     stratify: bool = _output("", "Keep the class balance in every channel.", False)
     shuffle: bool = _output("", "Shuffle each channel as a whole.", False)
@@ -107,6 +136,15 @@ class Recipe:
         values = {name: getattr(self, name) for name in names or FIELDS}
         return {name: value for name, value in values.items() if value != getattr(_DEFAULT, name)}
 
+    def stated(self, *names: str) -> dict[str, Any]:
+        """As `given`, but also with the options that the user set to their default values."""
+        given = self.given(*names)
+        return {
+            name: getattr(self, name)
+            for name in names or FIELDS
+            if name in given or name in self.explicit
+        }
+
     def allowed_bad_rows(self, rows_read: float) -> float:
         if self.max_bad_rows.endswith("%"):
             return rows_read * float(self.max_bad_rows[:-1]) / 100
@@ -115,10 +153,11 @@ class Recipe:
     @property
     def training_channel(self) -> str:
         """The channel whose rows the state is fitted on."""
-        return "train" if "train" in self.split else next(iter(self.split))
+        names = list(self.given("split").get("split") or self.channels or self.split)
+        return "train" if "train" in names else names[0]
 
 
-FIELDS = {field.name: field for field in dataclasses.fields(Recipe)}
+FIELDS = {field.name: field for field in dataclasses.fields(Recipe) if field.name != "explicit"}
 _DEFAULT = Recipe()
 
 
@@ -127,12 +166,16 @@ def group(*groups: str) -> tuple[str, ...]:
 
 
 def flag(name: str) -> str:
-    return "--" + {"algorithm": "for"}.get(name, name).replace("_", "-")
+    return "--" + {"algorithm": "for", "channels": "channel"}.get(name, name).replace("_", "-")
 
 
 # What a fitted state stands for: --like brings these along, and --versioned holds them fixed.
 STATE_OPTIONS = (
-    *(name for name in group("Columns", "Features", "Images") if name not in ("like", "refit")),
+    *(
+        name
+        for name in group("Columns", "Features", "Images")
+        if name not in ("like", "refit", "min_words")
+    ),
     *("index_base", "feature_dim", "sequences", "dtype", "label_dtype", "sparse"),
 )
 # What the dataset depends on, and its manifest records.

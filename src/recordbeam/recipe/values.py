@@ -4,7 +4,7 @@ import codecs
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, TypeAdapter
@@ -46,6 +46,82 @@ def _pairs(value: Any) -> dict[str, Any]:
     return {key.strip(): item.strip() for key, _, item in pairs}
 
 
+def _joined(value: Any) -> Any:
+    """Several COLS as one, which is how a single column has always been stored."""
+    return ",".join(_texts(value)) or None
+
+
+def _cut(text: str, form: str) -> tuple[str, str]:
+    """Cuts at the first `=`, since paths and expressions may hold more of them."""
+    name, _, rest = text.partition("=")
+    if not name.strip() or not rest.strip():
+        raise ValueError(f"it takes the form {form}")
+    return name.strip(), rest.strip()
+
+
+def _entries(value: Any, form: str) -> list[tuple[str, Any]]:
+    """Names with their values, in order, from a mapping or a list. A name may come again."""
+    if isinstance(value, Mapping):
+        return [(_text(name), item) for name, item in value.items()]
+    entries = []
+    for item in _texts(value):
+        if isinstance(item, str):
+            entries.append(_cut(item, form))
+        elif isinstance(item, Mapping):
+            entries.extend(_entries(item, form))
+        elif isinstance(item, list | tuple) and len(item) == 2:
+            entries.append((_text(item[0]), item[1]))
+        else:
+            raise ValueError(f"it takes the form {form}")
+    return entries
+
+
+def _derived(value: Any) -> list[list[Any]]:
+    """[name, expression] pairs. They are a list, because stored mappings lose their order."""
+    return [[name, _text(expression)] for name, expression in _entries(value, "NAME=EXPR")]
+
+
+def _marks(value: Any) -> dict[str, list[str]]:
+    marks: dict[str, list[str]] = {}
+    for columns, own in _entries(value, "COLS=MARK"):
+        marks.setdefault(columns, []).extend(_texts(own))
+    return marks
+
+
+def _channels(value: Any) -> dict[str, list[str]]:
+    channels: dict[str, list[str]] = {}
+    for name, inputs in _entries(value, "NAME=INPUT"):
+        channels.setdefault(name, []).extend(_texts(inputs))
+        if not channels[name]:
+            raise ValueError(f'the channel "{name}" has no input')
+    check_channel_names(channels)
+    return channels
+
+
+def _lookups(value: Any) -> list[dict[str, Any]]:
+    """Each as {"on": the input's keys, "file", "key": the file's keys, "options": its reader's}."""
+    lookups = []
+    for item in [value] if isinstance(value, Mapping) else _texts(value):
+        if isinstance(item, Mapping) and "on" in item and "file" in item:
+            lookups.append(_lookup(item))
+            continue
+        for on, table in _entries([item], "COLS=FILE"):
+            details = table if isinstance(table, Mapping) else {"file": table}
+            lookups.append(_lookup({"on": on, **details}))
+    return lookups
+
+
+def _lookup(details: Mapping[str, Any]) -> dict[str, Any]:
+    rest = dict(details)
+    file = _text(rest.pop("file", None))
+    if not file or not isinstance(file, str):
+        raise ValueError("each lookup needs a file, as in movieId: {file: movies.csv, key: id}")
+    on = _texts(rest.pop("on"))
+    key = _texts(rest.pop("key", None))
+    options = dict(rest.pop("options", None) or {})
+    return {"on": on, "file": file, "key": key, "options": options | rest}
+
+
 def _bounds(value: Any) -> list[float | None]:
     ends = value.split(":") if isinstance(value, str) else value
     if not isinstance(ends, list | tuple) or len(ends) != 2:
@@ -66,16 +142,32 @@ def _shares(value: Any) -> dict[str, float]:
     }
     if not all(share > 0 for share in shares.values()) or abs(sum(shares.values()) - 1) > 1e-6:
         raise ValueError("the shares must be above 0 and add up to 1, as in train=0.9,test=0.1")
-    for name in shares:
+    check_channel_names(shares)
+    return shares
+
+
+def check_channel_names(names: Collection[str]) -> None:
+    """Raises a ValueError for names that cannot be the channels of one dataset."""
+    for name in names:
         if not re.fullmatch(CHANNEL, name):
             raise ValueError(f'the channel "{name}" must be letters, digits, "-" and "_"')
-        for other in (*(other for other in shares if other != name), *_RESERVED):
+        for other in (*(other for other in names if other != name), *_RESERVED):
             if other.lower().startswith(name.lower()):
                 raise ValueError(
                     f'"{other}" starts with "{name}", and SageMaker reads everything under a '
                     "channel's prefix; rename the channel"
                 )
-    return shares
+
+
+def _separator(value: str) -> str:
+    value = _NAMED.get(value.lower(), value)
+    if not value or any(character in value for character in "\r\n\0"):
+        raise ValueError("it takes one or more characters, and no line break")
+    return value
+
+
+def _delimiter(value: str) -> str:
+    return "whitespace" if value.lower() == "whitespace" else _separator(value)
 
 
 def _character(value: str) -> str:
@@ -124,6 +216,13 @@ Names = Annotated[list[str], BeforeValidator(_names)]
 Count = Annotated[int, Field(ge=1)]
 Size = Annotated[int, Field(ge=1), BeforeValidator(_size)]
 Character = Annotated[str, AfterValidator(_character)]
+Separator = Annotated[str, AfterValidator(_separator)]
+Delimiter = Annotated[str, AfterValidator(_delimiter)]
+Joined = Annotated[str | None, BeforeValidator(_joined)]
+Derived = Annotated[list[list[str]], BeforeValidator(_derived)]
+Marks = Annotated[dict[str, list[str]], BeforeValidator(_marks)]
+Channels = Annotated[dict[str, list[str]], BeforeValidator(_channels)]
+Lookups = Annotated[list[dict[str, Any]], BeforeValidator(_lookups)]
 Quote = Annotated[str, AfterValidator(lambda v: "none" if v.lower() == "none" else _character(v))]
 Encoding = Annotated[str, AfterValidator(_encoding)]
 Allowance = Annotated[Text, AfterValidator(_allowance)]

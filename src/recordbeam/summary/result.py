@@ -39,6 +39,8 @@ class BuildResult:
     tasks_run: int
     tasks_reused: int
     channels: dict[str, ChannelResult]
+    rows_filtered: int = 0  # Rows read = written + rejected + filtered.
+    unmatched: dict[str, int] = field(default_factory=dict)  # Rows without a match, by lookup.
     version: int | None = None
     classes: list[str] | None = None
     label_width: int | None = None  # The most labels in a record, where any has several.
