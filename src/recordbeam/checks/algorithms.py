@@ -9,37 +9,54 @@ from dataclasses import dataclass, field
 
 PROTOBUF = "application/x-recordio-protobuf"
 IMAGES = "application/x-recordio"
-ERROR, WARNING = "error", "warning"
-WHOLE, SHARDED = "FullyReplicated", "ShardedByS3Key"
+JSON_LINES = "application/jsonlines"
+ERROR = "error"
+WARNING = "warning"
+WHOLE = "FullyReplicated"
+SHARDED = "ShardedByS3Key"
 OBJECTIVES = ("binary", "multiclass", "regression")
 
 
 @dataclass(frozen=True, slots=True)
 class Measured:
-    """A hyperparameter's value that comes from the data: a key of `rules._measures`."""
+    """A hyperparameter's value that comes from the data: a key of `hyperparameters._measures`."""
 
     name: str
 
 
 Settings = Mapping[str, str | int | Measured]
-WIDTH, ROWS, CLASSES = Measured("width"), Measured("rows"), Measured("classes")
-BATCH = Measured("batch")
+WIDTH = Measured("width")
+ROWS = Measured("rows")
+CLASSES = Measured("classes")
+
+
+def _transform(content_type: str, split: str, accept: str, assemble: str) -> dict[str, str]:
+    """The settings of a batch transform, under their names in CreateTransformJob."""
+    return {
+        "ContentType": content_type,
+        "SplitType": split,
+        "Accept": accept,
+        "AssembleWith": assemble,
+    }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
     """A field that holds ERROR, WARNING or None says how its fault counts."""
 
-    channels: Mapping[str, str]  # The names that it reads, and how to distribute each.
-    needs: tuple[str, ...] = ("train",)
+    channels: Mapping[str, str]  # The channels of records that it reads, and their distribution.
+    side_channels: Mapping[str, str] = field(default_factory=dict)  # With their content types.
+    needs: tuple[str, ...] = ("train",)  # A job without one of these channels fails.
     content_type: str = PROTOBUF
     one_shard: bool = False
+    unshuffled: str | None = None
 
     features: tuple[str, ...] = ("values",)
     dtype: str = "float32"
     other_dtype: str | None = WARNING
     ragged: str | None = ERROR
     sparse: str | None = None
+    absent_is_missing: bool = False  # Whether an entry that a sparse record lacks is NaN, not 0.
     nan: str | None = ERROR
     not_counts: str | None = None  # Negative or fractional values.
     empty_rows: str | None = None
@@ -48,19 +65,30 @@ class Rules:
 
     labels: str | None = None  # target, anomaly, classes or boxes.
     objectives: Mapping[str, Settings] = field(default_factory=dict)
+    counts_classes: bool = True  # If not, any few whole numbers can be classes.
     other_class_ids: str = ERROR  # Classes that are not numbered from 0.
     class_range: tuple[int, int] | None = None
 
     hyperparameters: Settings = field(default_factory=lambda: {"feature_dim": WIDTH})
+    batch: tuple[str, int] | None = None  # The name and default of a size that the rows must reach.
+    image_edge: int | None = None  # The default of image_shape, which every image must reach.
     choose: tuple[str, ...] = ()  # Required hyperparameters that the data does not decide.
-    note: str = ""
+
+    requests: tuple[str, ...] = ("protobuf", "json", "jsonlines", "csv")  # As `encode --to` says.
+    request_features: tuple[str, ...] | None = None  # If a request holds only some tensors.
+    transform: Mapping[str, str] = field(
+        default_factory=lambda: _transform(PROTOBUF, "RecordIO", PROTOBUF, "None")
+    )
+    notes: tuple[str, ...] = ()
 
 
 _NO_WORDS = "a document without words adds nothing"
+_IMAGE_NOTES = ("Train on GPU instances.", "A batch transform reads image files, not the shards.")
 
 RULES: Mapping[str, Rules] = {
     "linear-learner": Rules(
         channels={"train": WHOLE, "validation": WHOLE, "test": WHOLE},
+        unshuffled=WARNING,
         other_dtype=ERROR,
         sparse=WARNING,
         labels="target",
@@ -70,6 +98,7 @@ RULES: Mapping[str, Rules] = {
             "regression": {"predictor_type": "regressor"},
         },
         class_range=(3, 1_000_000),
+        batch=("mini_batch_size", 1000),
     ),
     "factorization-machines": Rules(
         channels={"train": WHOLE, "test": WHOLE},
@@ -80,12 +109,20 @@ RULES: Mapping[str, Rules] = {
             "regression": {"predictor_type": "regressor"},
         },
         other_class_ids=WARNING,
+        batch=("mini_batch_size", 1000),
         choose=("num_factors",),
+        requests=("protobuf", "json", "jsonlines"),
     ),
-    "kmeans": Rules(channels={"train": SHARDED, "test": WHOLE}, sparse=WARNING, choose=("k",)),
+    "kmeans": Rules(
+        channels={"train": SHARDED, "test": WHOLE},
+        sparse=WARNING,
+        batch=("mini_batch_size", 5000),
+        choose=("k",),
+    ),
     "pca": Rules(
         channels={"train": WHOLE, "test": WHOLE},
-        hyperparameters={"feature_dim": WIDTH, "mini_batch_size": BATCH},
+        hyperparameters={"feature_dim": WIDTH, "mini_batch_size": 1000},  # It has no default.
+        batch=("mini_batch_size", 1000),
         choose=("num_components",),
     ),
     "knn": Rules(
@@ -96,9 +133,12 @@ RULES: Mapping[str, Rules] = {
             "multiclass": {"predictor_type": "classifier"},
             "regression": {"predictor_type": "regressor"},
         },
+        counts_classes=False,
         other_class_ids=WARNING,
         hyperparameters={"feature_dim": WIDTH, "sample_size": ROWS},
+        batch=("mini_batch_size", 5000),
         choose=("k",),
+        transform=_transform(PROTOBUF, "RecordIO", JSON_LINES, "Line"),
     ),
     "randomcutforest": Rules(
         channels={"train": SHARDED, "test": WHOLE}, greatest_width=10_000, labels="anomaly"
@@ -110,19 +150,22 @@ RULES: Mapping[str, Rules] = {
         empty_rows_reason=_NO_WORDS,
         hyperparameters={"feature_dim": WIDTH, "mini_batch_size": ROWS},
         choose=("num_topics",),
-        note="Train on one instance.",
+        notes=("Train on one CPU instance.",),
     ),
     "ntm": Rules(
         channels={"train": WHOLE, "validation": WHOLE, "test": WHOLE},
+        side_channels={"auxiliary": "text/plain"},
         not_counts=WARNING,
         empty_rows=WARNING,
         empty_rows_reason=_NO_WORDS,
         greatest_width=1_000_000,
+        batch=("mini_batch_size", 256),
         choose=("num_topics",),
     ),
     "seq2seq": Rules(
         channels={"train": WHOLE, "validation": WHOLE},
-        needs=("train", "validation"),
+        side_channels={"vocab": "application/json"},
+        needs=("train", "validation", "vocab"),
         features=("source", "target"),
         dtype="int32",
         other_dtype=ERROR,
@@ -135,11 +178,20 @@ RULES: Mapping[str, Rules] = {
             "max_seq_len_source": Measured("source"),
             "max_seq_len_target": Measured("target"),
         },
-        note="Add a vocab channel with vocab.src.json and vocab.trg.json. Ids 0 to 3 are reserved.",
+        batch=("batch_size", 64),
+        requests=("protobuf", "json", "jsonlines"),
+        request_features=("source",),
+        transform=_transform(JSON_LINES, "Line", JSON_LINES, "Line"),
+        notes=(
+            "Train on one GPU instance.",
+            "A batch transform reads sentences, not the shards: `encode --to jsonlines` writes "
+            "them.",
+        ),
     ),
     "xgboost": Rules(
         channels={"train": WHOLE, "validation": WHOLE},
         other_dtype=None,
+        absent_is_missing=True,
         nan=None,
         empty_rows=WARNING,
         empty_rows_reason="the container's newer, pure-Python reader fails on them",
@@ -151,6 +203,8 @@ RULES: Mapping[str, Rules] = {
         },
         hyperparameters={},
         choose=("num_round",),
+        requests=("protobuf", "csv", "libsvm"),
+        transform=_transform(PROTOBUF, "RecordIO", "text/csv", "Line"),
     ),
     "image-classification": Rules(
         channels={"train": WHOLE, "validation": WHOLE},
@@ -160,7 +214,11 @@ RULES: Mapping[str, Rules] = {
         features=(),
         labels="classes",
         hyperparameters={"num_classes": CLASSES, "num_training_samples": ROWS},
-        note="No image may be smaller than image_shape.",
+        batch=("mini_batch_size", 32),
+        image_edge=224,
+        requests=(),
+        transform=_transform("application/x-image", "None", JSON_LINES, "Line"),
+        notes=_IMAGE_NOTES,
     ),
     "object-detection": Rules(
         channels={"train": WHOLE, "validation": WHOLE},
@@ -174,5 +232,9 @@ RULES: Mapping[str, Rules] = {
             "num_training_samples": ROWS,
             "label_width": Measured("label_width"),
         },
+        batch=("mini_batch_size", 32),
+        requests=(),
+        transform=_transform("application/x-image", "None", "application/json", "None"),
+        notes=_IMAGE_NOTES,
     ),
 }

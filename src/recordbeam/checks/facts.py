@@ -5,13 +5,17 @@ Every field is a sum, an extreme or a set, so merging gives one result however t
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
 
-from recordbeam.wire.rows import Rows, Stack
+from recordbeam.errors import DataError
+from recordbeam.images.kinds import SIGNATURES
+from recordbeam.wire import mxnet
+from recordbeam.wire.rows import Blobs, Rows, Stack
 from recordbeam.wire.spans import Array, offsets_of
 
 T = TypeVar("T")
@@ -38,33 +42,29 @@ class TensorFacts:
 
     @classmethod
     def of(cls, stack: Stack, *, label: bool) -> TensorFacts:
-        values, nans, infinities = stack.values, 0, 0
-        if stack.offsets is None:
-            sizes, empty = (values.shape[1],) * 2, 0 if values.shape[1] else len(stack)
-        else:
-            lengths = np.diff(stack.offsets)
-            sizes = (lengths.min(), lengths.max()) if stack.size is None else (stack.size,) * 2
-            empty = len(lengths) - int(np.count_nonzero(lengths))
+        lengths = np.diff(stack.bounds())
+        values = stack.values
+        nans = infinities = 0
         ends = _ends(values)
         if not np.isfinite(ends).all():
-            nans, size = int(np.count_nonzero(np.isnan(values))), values.size
+            nans = int(np.count_nonzero(np.isnan(values)))
+            infinities = int(np.count_nonzero(np.isinf(values)))
             values = values[np.isfinite(values)]
-            infinities, ends = size - values.size - nans, _ends(values)
-        whole = values.dtype.kind != "f" or (_whole(values[:16]) and _whole(values))
+            ends = _ends(values)
         return cls(
-            len(stack),
-            [values.dtype.name],
-            ["dense" if stack.keys is None else "sparse"],
-            [list(map(int, stack.shape[1:]))],
-            int(sizes[0]),
-            int(sizes[1]),
-            empty,
-            nans,
-            infinities,
-            ends[0] if ends else None,
-            ends[1] if ends else None,
-            whole,
-            _distinct(values) if label else None,
+            rows=len(stack),
+            dtypes=[values.dtype.name],
+            kinds=["dense" if stack.keys is None else "sparse"],
+            inner_shapes=[list(map(int, stack.shape[1:]))],
+            least_size=int(lengths.min()) if stack.size is None else stack.size,
+            greatest_size=int(lengths.max()) if stack.size is None else stack.size,
+            empty_rows=len(lengths) - int(np.count_nonzero(lengths)),
+            nans=nans,
+            infinities=infinities,
+            least=ends[0] if ends else None,
+            greatest=ends[1] if ends else None,
+            whole=values.dtype.kind != "f" or (_whole(values[:16]) and _whole(values)),
+            distinct=_distinct(values) if label else None,
         )
 
     def merge(self, other: TensorFacts) -> TensorFacts:
@@ -102,7 +102,8 @@ class BoxFacts:
 
     @classmethod
     def of(cls, stack: Stack) -> BoxFacts:
-        flat, bounds = stack.values.reshape(-1), stack.bounds()
+        flat = stack.values.reshape(-1)
+        bounds = stack.bounds()
         long_enough = np.diff(bounds) >= 2
         starts, lengths = bounds[:-1][long_enough], np.diff(bounds)[long_enough]
         header, width = flat[starts], flat[starts + 1]
@@ -144,19 +145,30 @@ class Facts:
     features: dict[str, TensorFacts] = field(default_factory=dict)
     labels: dict[str, TensorFacts] = field(default_factory=dict)
     boxes: BoxFacts = field(default_factory=BoxFacts)
+    shortest_edge: int | None = None  # Of any image, in pixels.
+    passed_through: bool = False  # Whether a build copied them, so that no option changes them.
 
     @classmethod
-    def of(cls, rows: Rows) -> Facts:
+    def of(cls, rows: Rows, frames: Blobs | None = None) -> Facts:
+        """`frames` are those of images, or of records that pass through a build."""
         if not len(rows):
             return cls()
-        images = not rows.features and "values" in rows.labels
-        return cls(
+        facts = cls(
             len(rows),
             0 if rows.uids is None else len(rows),
             {n: TensorFacts.of(s, label=False) for n, s in sorted(rows.features.items())},
             {n: TensorFacts.of(s, label=True) for n, s in sorted(rows.labels.items())},
-            BoxFacts.of(rows.labels["values"]) if images else BoxFacts(),
         )
+        if rows.features or "values" not in rows.labels:
+            return replace(facts, passed_through=frames is not None)
+        facts = replace(facts, boxes=BoxFacts.of(rows.labels["values"]))
+        return facts if frames is None else facts.merge(cls.of_images(frames))
+
+    @classmethod
+    def of_images(cls, frames: Blobs) -> Facts:
+        """The size of the images in MXNet records, and nothing else."""
+        edges = (_shorter_edge(stored) for stored in frames)
+        return cls(shortest_edge=min(filter(None, edges), default=None))
 
     def merge(self, other: Facts) -> Facts:
         return Facts(
@@ -165,7 +177,20 @@ class Facts:
             _merge_tensors(self.features, other.features),
             _merge_tensors(self.labels, other.labels),
             self.boxes.merge(other.boxes),
+            _either(min, self.shortest_edge, other.shortest_edge),
+            self.passed_through or other.passed_through,
         )
+
+
+def _shorter_edge(stored: bytes) -> int | None:
+    """From the image's header. Whether the record holds a sound image is checked elsewhere."""
+    from PIL import Image
+
+    try:
+        content = io.BytesIO(mxnet.parse(stored, "").content)
+        return min(Image.open(content, formats=list(SIGNATURES)).size)
+    except (DataError, OSError, ValueError, Image.DecompressionBombError):
+        return None
 
 
 def _merge_tensors(
@@ -176,7 +201,9 @@ def _merge_tensors(
 
 
 def _either(pick: Callable[[T, T], T], a: T | None, b: T | None) -> T | None:
-    return b if a is None else a if b is None else pick(a, b)
+    if a is None:
+        return b
+    return a if b is None else pick(a, b)
 
 
 def _ends(values: Array) -> list[float]:

@@ -15,6 +15,7 @@ import typer
 from recordbeam.cli import options
 from recordbeam.errors import UsageError
 from recordbeam.recipe.options import FIELDS, flag
+from recordbeam.wording import counted, listed, size_text
 
 if TYPE_CHECKING:
     from recordbeam.summary.result import BuildResult
@@ -28,6 +29,7 @@ _ENCODE_OPTIONS = (
     "format",
     "delimiter",
     "quote",
+    "escape",
     "decimal",
     "header",
     "columns",
@@ -36,15 +38,17 @@ _ENCODE_OPTIONS = (
 )
 
 
-def _flags(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_flags(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Gives a command that takes **flags one flag for each of these options of the recipe."""
 
     def parameter(name: str) -> inspect.Parameter:
         field = FIELDS[name]
         about = field.metadata
-        kind = (
-            bool if not about["metavar"] else list[str] if callable(field.default_factory) else str
-        )
+        kind: Any = str
+        if not about["metavar"]:
+            kind = bool
+        elif callable(field.default_factory) or name == "id":
+            kind = list[str]
         option = typer.Option(
             *_SPELLINGS.get(name, (flag(name),)),
             help=about["help"].replace("[", "\\["),
@@ -87,7 +91,7 @@ def _stoppable() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
-@_flags(*(name for name in FIELDS if name != "inputs"))
+@with_flags(*(name for name in FIELDS if name != "inputs"))
 def build(
     context: typer.Context,
     inputs: Annotated[
@@ -139,47 +143,45 @@ def build(
 
 
 def _summary(result: "BuildResult", seconds: float) -> str:
-    from rich.filesize import decimal
-
-    from recordbeam.storage.urls import shown
-    from recordbeam.wording import listed
-
     if result.submitted:
         return f"Submitted {result.submitted}. It will publish by itself."
     if result.preview:
-        lines = [
-            result.preview,
-            "",
-            f"Would write about {result.rows_written:,} rows. Nothing was written.",
-        ]
+        estimate = f"Would write about {counted(result.rows_written, 'row')}. Nothing was written."
+        lines = [result.preview, "", estimate]
     elif result.changed:
         lines = [f"Built {result.rows_written:,} rows in {seconds:.1f} s."]
     else:
         lines = ["Nothing changed: the dataset is up to date."]
-    facts = {
-        "rows": f"{result.rows_read:,} read = {result.rows_written:,} written + "
-        f"{result.rows_rejected:,} rejected",
-        "feature_dim": result.feature_dim,
-        "label_width": result.label_width,
-        "content type": result.content_type,
-        "index base": result.index_base,
-        "classes": result.classes
-        and f"{len(result.classes):,}, from 0: {listed(result.classes, 8)}",
-        "version": result.version,
-        "tasks": None
-        if result.preview
-        else f"{result.tasks_run:,} run, {result.tasks_reused:,} reused",
-    }
-    lines += [f"  {name:13} {value}" for name, value in facts.items() if value is not None]
-    lines += [
-        f"  {name:13} {shown(own.path)}/  {own.rows:,} rows, {own.shards:,} "
-        f"shard{'s' * (own.shards != 1)}, {decimal(own.bytes)}"
-        for name, own in result.channels.items()
-    ]
-    return "\n".join(lines + (["", result.sagemaker.text()] if result.sagemaker else []))
+    lines += [f"  {name:13} {value}" for name, value in _facts(result) if value is not None]
+    if result.sagemaker:
+        lines += ["", result.sagemaker.text()]
+    return "\n".join(lines)
 
 
-@_flags(*_ENCODE_OPTIONS)
+def _facts(result: "BuildResult") -> Iterator[tuple[str, object]]:
+    from recordbeam.storage.urls import shown
+
+    rows = f"{result.rows_written:,} written + {result.rows_rejected:,} rejected"
+    if result.rows_filtered:
+        rows += f" + {result.rows_filtered:,} filtered"
+    yield "rows", f"{result.rows_read:,} read = {rows}"
+    for lookup, count in result.unmatched.items():
+        yield "unmatched", f"{lookup}: {counted(count, 'row')}"
+    yield "feature_dim", result.feature_dim
+    yield "label_width", result.label_width
+    yield "content type", result.content_type
+    yield "index base", result.index_base
+    if result.classes:
+        yield "classes", f"{len(result.classes):,}, from 0: {listed(result.classes, 8)}"
+    yield "version", result.version
+    if not result.preview:
+        yield "tasks", f"{result.tasks_run:,} run, {result.tasks_reused:,} reused"
+    for name, own in result.channels.items():
+        sizes = f"{own.rows:,} rows, {counted(own.shards, 'shard')}, {size_text(own.bytes)}"
+        yield name, f"{shown(own.path)}/  {sizes}"
+
+
+@with_flags(*_ENCODE_OPTIONS)
 def encode(
     dataset: options.Dataset,
     input: Annotated[str, typer.Argument(help="A file of new rows, or - for standard input.")],

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from recordbeam.checks.facts import Facts
-from recordbeam.checks.rules import Channel, Verdict, judge
+from recordbeam.checks.rules import Channel, Dataset, Verdict, judge
+from recordbeam.dataset.versions import Snapshot
 from recordbeam.recipe.options import Recipe
 
 
@@ -15,16 +16,41 @@ def verdict_on(
     content_type: str,
     classes: list[str] | None,
 ) -> Verdict | None:
+    """Before publishing, when an error still stops the build."""
     if not recipe.algorithm:
         return None
-    channels = {
-        name: Channel(f"{root}/{name}/", count, facts.get(name, Facts()))
-        for name, count in shards.items()
-    }
+    channels = _channels(root, shards, facts)
+    rows = {name: channel.facts.rows for name, channel in channels.items()}
     return judge(
         recipe.algorithm,
         channels,
         content_type=content_type,
         objective=recipe.objective,
         classes=classes,
+        dataset=Dataset(rows, options=recipe.given()),
     )
+
+
+def verdict_of(snapshot: Snapshot, facts: Mapping[str, Facts]) -> Verdict | None:
+    """Of a published dataset, with the facts that its build gathered."""
+    manifest = snapshot.manifest
+    if not (algorithm := manifest.recipe.get("algorithm")):
+        return None
+    shards = {name: len(listed) for name, listed in manifest.channels.items()}
+    return judge(
+        algorithm,
+        _channels(snapshot.root, shards, facts),
+        content_type=manifest.content_type,
+        objective=manifest.recipe.get("objective"),
+        classes=manifest.classes,
+        dataset=Dataset.of(snapshot),
+    )
+
+
+def _channels(
+    root: str, shards: Mapping[str, int], facts: Mapping[str, Facts]
+) -> dict[str, Channel]:
+    return {
+        name: Channel(f"{root}/{name}/", count, facts.get(name, Facts()))
+        for name, count in shards.items()
+    }
