@@ -65,7 +65,8 @@ class _Roles:
         classed = [
             b.name for blocks in columns.labels.values() for b in blocks if b.kind == "class"
         ]
-        if len(classed) > 1 or ((recipe.classes or recipe.positive) and not classed):
+        needs_class = recipe.positive or (recipe.classes and not self._layout.packed)
+        if len(classed) > 1 or (needs_class and not classed):
             raise UsageError(
                 "text labels, --classes and --positive need exactly one label column of single "
                 "values, but the labels are "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 from collections.abc import Iterable, Sequence
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _STYLE = """
 :root { color-scheme: light dark; --ink: #1c2430; --soft: #5d6877; --line: #e0e4ea;
   --paper: #fff; --bar: #3572c6; --warn: #b4430e; }
@@ -33,6 +33,8 @@ td svg { height: 28px; width: 220px; margin: 0; border: 0; }
   align-items: center; margin-top: 8px; font-variant-numeric: tabular-nums; }
 .bars span { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
 .bars span:nth-child(3n) { text-align: right; }
+.gallery { display: flex; flex-wrap: wrap; gap: 6px; margin-top: 8px; }
+.gallery img { max-width: 100%; border-radius: 4px; }
 .bars i { display: block; height: 10px; background: var(--bar); border-radius: 2px; }
 """
 

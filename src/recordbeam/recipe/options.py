@@ -56,7 +56,9 @@ class Recipe:
         "0|1", "LibSVM's first index. Default: 1, unless index 0 occurs."
     )
     feature_dim: v.Count | None = _input("N", "LibSVM's width. Default: up to the greatest index.")
-    labels: v.Text | None = _input("FILE", "A file with one label for each row of the input.")
+    labels: v.Text | None = _input(
+        "FILE", "A label for each row. For images: a table, COCO's JSON or a folder of VOC's XML."
+    )
     schema: v.Text | None = _input("FILE", "Check every row against this Schema file.")
     sequences: bool = _input("", "Make one [time, features] record of each file.", False)
     task_size: v.Size | None = _input("SIZE", "Input for each task. Default: by the file's size.")
@@ -99,6 +101,7 @@ class Recipe:
     refit: bool = _features("", "With --versioned, fit afresh.", False)
 
     image: v.Text | None = _images("COLUMN", "The column of a table with images or their paths.")
+    separate_classes: bool = _images("", "Give each INPUT's .rec files class ids apart.", False)
     resize: v.Count | None = _images("N", "Scale the shorter edge to N pixels.")
     center_crop: bool = _images("", "Cut out the middle square first.", False)
     quality: Annotated[int, Field(ge=1, le=100)] = _images("N", "JPEG quality. Default: 95.", 95)

@@ -45,6 +45,7 @@ def warnings_about(tally: Tally, state: State | None, refitted: bool) -> list[st
     if skipped := counts.get("skipped"):
         kinds = {kind: f"{kind} line" if kind in ("empty", "title") else kind for kind in skipped}
         found.append(f"passed over: {', '.join(counted(n, kinds[k]) for k, n in skipped.items())}.")
+    found += [f"{counted(n, 'image')}: {what}" for what, n in counts.get("images", {}).items()]
     found += list(counts.get("doubts", ()))[:5]
     if tally.rows_rejected:
         found.append(
