@@ -13,13 +13,16 @@ from recordbeam.errors import DataError
 from recordbeam.storage.files import File, Storage
 from recordbeam.storage.urls import shown
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The newest. A dataset has the lowest version that can describe it.
 NAME = "manifest.json"
 CHANNEL = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
+# Side channels hold no records, but vocabularies under the names that SageMaker looks for.
+SIDE_PATHS = ("vocab/vocab.src.json", "vocab/vocab.trg.json", "auxiliary/vocab.txt")
 # The only paths that a manifest may name, so that it can never lead outside its dataset.
 DATA_PATH = re.compile(
     rf"(index/)?{CHANNEL}/part-\d{{5,}}-[0-9a-f]{{8}}\.(pbr|rec|idx|sizes)"
-    r"|(meta|rejected)/[a-z]+-[0-9a-f]{16}\.jsonl?",
+    r"|(meta|rejected)/[a-z]+-[0-9a-f]{16}\.jsonl?"
+    rf"|{'|'.join(map(re.escape, SIDE_PATHS))}",
     re.ASCII,
 )
 
@@ -73,6 +76,9 @@ class Manifest:
     build_key: str = ""  # Equal keys mean equal inputs and options.
     meta: dict[str, Entry] = field(default_factory=dict)
     rejected: list[Entry] = field(default_factory=list)
+    format_version: int = 1
+    rows_filtered: int = 0
+    side_channels: dict[str, list[Entry]] = field(default_factory=dict)
 
     def rows(self, channel: str | None = None) -> int:
         names = self.channels if channel is None else [channel]
@@ -82,14 +88,21 @@ class Manifest:
         """Every file that belongs to the dataset, but for the manifest."""
         for shards in self.channels.values():
             for shard in shards:
-                yield from (shard, shard.index) if shard.index else (shard,)
+                yield shard
+                if shard.index:
+                    yield shard.index
+        for files in self.side_channels.values():
+            yield from files
         yield from self.meta.values()
         yield from self.rejected
 
     def dump(self) -> bytes:
         body = asdict(self)
+        for key in ("rows_filtered", "side_channels"):
+            if not body[key]:
+                del body[key]
         document = {
-            "format_version": FORMAT_VERSION,
+            "format_version": body.pop("format_version"),
             "content_type": body.pop("content_type"),
             "feature_dim": body.pop("feature_dim"),
             "schema": {key: body.pop(key) for key in ("features", "labels", "uid")},
@@ -160,13 +173,23 @@ def _entry(item: Any) -> Entry:
 
 
 def _shard(item: Any, channel: str) -> Shard:
-    entry, rows = _entry(item), _typed(item["rows"], int)
-    size, index = _typed(item["record_bytes"], int, None), item["index"] and _entry(item["index"])
-    if not entry.path.startswith(f"{channel}/") or not 0 < rows <= entry.bytes // 8:
+    entry = _entry(item)
+    rows = _typed(item["rows"], int)
+    size = _typed(item["record_bytes"], int, None)
+    index = _entry(item["index"]) if item["index"] else None
+    if not entry.path.startswith(f"{channel}/part-") or not 0 < rows <= entry.bytes // 8:
         raise ValueError(f"the shard {entry.path} does not fit its channel or its size")
-    if size * rows != entry.bytes if size is not None else not index:
+    fits = index is not None if size is None else size * rows == entry.bytes
+    if not fits:
         raise ValueError(f"the record size of {entry.path} does not fit its size")
-    return Shard(entry.path, entry.bytes, entry.checksum, rows, size, index or None)
+    return Shard(entry.path, entry.bytes, entry.checksum, rows, size, index)
+
+
+def _side_file(item: Any, channel: str) -> Entry:
+    entry = _entry(item)
+    if entry.path not in SIDE_PATHS or not entry.path.startswith(f"{channel}/"):
+        raise ValueError(f"the file {entry.path} does not fit its side channel")
+    return entry
 
 
 def _tensor(item: Any) -> Tensor:
@@ -177,9 +200,10 @@ def _tensor(item: Any) -> Tensor:
 
 
 def _manifest(document: Any) -> Manifest:
-    if document["format_version"] != FORMAT_VERSION:
+    if document["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise ValueError("its format version is unknown")
-    schema, classes = document["schema"], _typed(document["classes"], list, None)
+    schema = document["schema"]
+    classes = _typed(document["classes"], list, None)
     channels = {
         name: [_shard(item, name) for item in channel["shards"]]
         for name, channel in document["channels"].items()
@@ -200,4 +224,10 @@ def _manifest(document: Any) -> Manifest:
         build_key=_typed(document["build_key"], str),
         meta={name: _entry(item) for name, item in document["meta"].items()},
         rejected=[_entry(item) for item in document["rejected"]],
+        format_version=document["format_version"],
+        rows_filtered=_typed(document.get("rows_filtered", 0), int),
+        side_channels={
+            name: [_side_file(item, name) for item in files]
+            for name, files in document.get("side_channels", {}).items()
+        },
     )

@@ -1,0 +1,1 @@
+"""Row steps: missing marks, lookups, derived columns and filters."""
