@@ -2,39 +2,56 @@
 PYTHON ?= python3
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
+EXTRAS_VENV ?= .venv-extras
 MXNET_VENV ?= .venv-mxnet
 MXNET_BASE_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.13
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/recordbeam
 ARGS ?=
 
 BIN := $(abspath $(VENV))/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python
 PACKAGE := pyproject.toml setup.py $(wildcard src/recordbeam/native/*.[ch])
 TREE := build/tree
-# Linux's plain torch is a CUDA build of several GB.
-TORCH := torch==2.13.0$(if $(filter Linux,$(shell uname)),+cpu)
+# Another pom.xml gives another folder, so checkouts can share the cache.
+JARS := $(CACHE)/jars-$(firstword $(shell cksum tests/runners/pom.xml))
+JAR_FILES := $(JARS)/flink.jar $(JARS)/flink-job-server.jar $(JARS)/spark-job-server.jar
+
+PYTEST := -m pytest -q -rs --numprocesses auto --maxprocesses 4 --dist loadfile
+QUICK_TESTS := tests/wire tests/formats tests/features tests/convert tests/checks tests/building
+EXTRAS_TESTS = $(shell grep -rlE --include='test_*.py' 'importorskip."(torch|apitools)' tests)
 
 export PATH := $(BIN):$(abspath $(VENV))/node/node_modules/.bin:$(PATH)
+export RECORDBEAM_JARS := $(JARS)
+export UV_NATIVE_TLS := 1
 WITH_MXNET := $$(test -f $(MXNET_VENV)/.ready && \
 	echo RECORDBEAM_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python)
 
-.PHONY: help demo test versions lint bench fuzz peers
+.PHONY: help demo quick test test-extras versions lint bench fuzz jars peers
 .NOTPARALLEL:
 
 help:
-	@echo "make demo    build a dataset of handwritten digits, read it back and train on it"
-	@echo "make test    run the tests (ARGS go to pytest)"
-	@echo "make versions  run the core tests on the lowest dependencies, and on Python 3.13"
-	@echo "make lint    ruff, strict mypy and the import rules"
-	@echo "make bench   measure speed and memory beside the peers (ARGS=--help for options)"
-	@echo "make fuzz    fuzz the parsers and the C extension"
+	@echo "make demo         build a dataset of handwritten digits, read it back and train on it"
+	@echo "make quick        run the core tests, in about two minutes"
+	@echo "make test         run all the tests (ARGS go to pytest)"
+	@echo "make test-extras  run only the tests that need PyTorch or Google's clients"
+	@echo "make versions     run the core tests on the lowest dependencies, and on Python 3.13"
+	@echo "make lint         ruff, strict mypy and the import rules"
+	@echo "make bench        measure speed and memory beside the peers (ARGS=--help for options)"
+	@echo "make fuzz         fuzz the parsers and the C extension"
+	@echo "make jars         fetch Flink and Beam's job servers, with Java and Maven"
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py
 
-test: $(VENV)/.dev peers
-	env $(WITH_MXNET) $(BIN)/python -m pytest -q -rs --numprocesses auto --maxprocesses 4 \
-		--dist loadfile $(ARGS)
+quick: $(VENV)/.dev
+	$(BIN)/python $(PYTEST) $(QUICK_TESTS) $(ARGS)
+
+test: $(VENV)/.dev peers $(if $(ARGS),,test-extras)
+	env $(WITH_MXNET) $(BIN)/python $(PYTEST) $(ARGS)
+
+test-extras: $(EXTRAS_VENV)/.ready
+	$(EXTRAS_VENV)/bin/python $(PYTEST) $(EXTRAS_TESTS) $(ARGS)
 
 versions: $(VENV)/.dev
 	.ci/versions $(NEWEST_PYTHON)
@@ -51,43 +68,61 @@ lint: $(VENV)/.dev
 # Beam imports Google's clients wherever they are installed, so this environment has none.
 bench:
 	@$(MAKE) --silent --no-print-directory VENV=$(BENCH_VENV) $(BENCH_VENV)/.bench
-	-@$(MAKE) --silent --no-print-directory $(MXNET_VENV)/.ready
+	-@$(MAKE) --silent --no-print-directory VENV=$(BENCH_VENV) $(MXNET_VENV)/.ready
+	-@$(MAKE) --silent --no-print-directory jars
 	env $(WITH_MXNET) $(BENCH_VENV)/bin/python -m benchmarks $(ARGS)
 
 fuzz: $(VENV)/.dev $(VENV)/.fuzz
 	$(BIN)/python -m fuzz $(ARGS)
 
+jars: $(JAR_FILES)
+
 # Not every machine can have these. What needs a missing one is skipped, and says so.
 peers: $(VENV)/.dev
-	@for ready in $(VENV)/.torch $(VENV)/.azurite $(MXNET_VENV)/.ready; do \
+	@for ready in $(VENV)/.azurite $(MXNET_VENV)/.ready jars; do \
 		$(MAKE) --silent --no-print-directory $$ready || echo "Going on without $$ready."; \
 	done
 
-$(VENV)/pyvenv.cfg:
+$(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 	"recordbeam needs Python 3.11 or newer. Name one with: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 
-$(VENV)/.demo $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(PACKAGE) | $(VENV)/pyvenv.cfg
-	$(PIP) --editable '.[$*]'
+$(VENV)/.demo $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(PACKAGE) | $(BIN)/uv
+	$(INSTALL) $(VENV) --reinstall-package recordbeam --editable '.[$*]'
 	@touch $@
 
-$(VENV)/.fuzz: | $(VENV)/pyvenv.cfg
-	$(PIP) atheris
+$(VENV)/.fuzz: | $(BIN)/uv
+	$(INSTALL) $(VENV) atheris
 	@touch $@
 
-$(VENV)/.torch: | $(VENV)/pyvenv.cfg
-	$(PIP) $(TORCH)
-	@touch $@
-
-$(VENV)/.azurite: | $(VENV)/pyvenv.cfg
+$(VENV)/.azurite: | $(BIN)/uv
 	npm install --silent --no-audit --no-fund --prefix $(VENV)/node azurite@3
 	@touch $@
 
+# PyTorch comes from conda-forge, since pip's is a CUDA build of several GB on Linux. Without
+# micromamba there is no PyTorch, and its tests are skipped.
+$(EXTRAS_VENV)/bin/python:
+	if command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix $(abspath $(EXTRAS_VENV)) \
+			--override-channels --channel conda-forge python=3.13 pip 'pytorch=*=cpu_generic*'; \
+	else $(PYTHON) -m venv $(EXTRAS_VENV); fi
+
+# Google's clients make every import of Beam a second slower, so the main environment has few.
+$(EXTRAS_VENV)/.ready: $(PACKAGE) | $(BIN)/uv $(EXTRAS_VENV)/bin/python
+	$(INSTALL) $(EXTRAS_VENV) --editable '.[gcp,s3]' \
+		build hypothesis 'moto[server]' pytest pytest-xdist
+	@touch $@
+
 # MXNet needs a NumPy older than ours, so it has an environment of its own.
-$(MXNET_VENV)/.ready:
+$(MXNET_VENV)/.ready: | $(BIN)/uv
 	$(MXNET_BASE_PYTHON) -m venv $(MXNET_VENV)
-	$(MXNET_VENV)/bin/python -m pip install --quiet --disable-pip-version-check \
-		mxnet==1.9.1 numpy==1.23.5 'scipy<1.12' 'opencv-python-headless<4.11'
+	$(INSTALL) $(MXNET_VENV) mxnet==1.9.1 numpy==1.23.5 'scipy<1.12' 'opencv-python-headless<4.11'
 	$(MXNET_VENV)/bin/python -c 'import mxnet'
 	@touch $@
+
+$(JARS)/%.jar:
+	mvn --quiet --batch-mode --file tests/runners/pom.xml -P $* -Djars=$(JARS) package
+	mv $(JARS)/target/all.jar $@
+	rm -r $(JARS)/target

@@ -21,6 +21,7 @@ import recordbeam as rb
 from recordbeam.storage.files import Storage
 from stores import wait_for
 
+pytest.importorskip("apitools", reason="Beam's gcp extra is missing: make test-extras has it")
 pytestmark = pytest.mark.usefixtures("loopback_only")
 DETACH = "--no_wait_until_finish"
 IMAGE = "--sdk_container_image=their/own"
@@ -161,3 +162,21 @@ def test_ctrl_c_cancels_the_job(build, dataflow):
     (cancel,) = [json.loads(body) for method, _, body in dataflow.calls if method == "PUT"]
     assert cancel["requestedState"] in ("JOB_STATE_CANCELLED", 5)
     assert Storage(build.options).tree(f"{build.url}/out") == {}
+
+
+CLOUD = ["--project=p", "--region=r", "--temp_location=gs://b/t"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (CLOUD[:1], "needs --region, --temp_location"),
+        (CLOUD, "a.csv is on this machine, where the workers of DataflowRunner"),
+        ([*CLOUD, "--template_location=gs://b/t"], "cannot be a template"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_written(tmp_path, flags, message):
+    (source := tmp_path / "a.csv").write_text("y,x\n1,2\n")
+    with pytest.raises(rb.UsageError, match=message):
+        rb.build(source, tmp_path / "out", label="y", runner="dataflow", beam_options=flags)
+    assert not (tmp_path / "out").exists()
