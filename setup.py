@@ -8,7 +8,7 @@ from setuptools import Extension, find_packages, setup
 MAPPED = {f"recordbeam.{name}": name for name in ("transforms", "pipelines", "proto")}
 
 setup(
-    packages=[*find_packages("src"), *MAPPED],
+    packages=[*find_packages("src"), *MAPPED, "recordbeam.pipelines.runners"],
     package_dir={"recordbeam": "src/recordbeam", **MAPPED},
     include_package_data=True,  # As MANIFEST.in lists it. Staging sends the C files to workers.
     ext_modules=[

@@ -10,7 +10,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
 import recordbeam as rb
-from recordbeam.pipelines import dask_cluster
+from recordbeam.pipelines.runners import dask
 from recordbeam.transforms import ReadFromRecordIO, WriteToRecordIO
 from stores import free_port, process, wait_for
 
@@ -85,7 +85,7 @@ def test_one_worker_with_another_version_is_refused_before_submitting(build, clu
         recordbeam.__version__ = version
 
     with distributed.Client(cluster.address, set_as_default=False) as client:
-        dask_cluster.prepare(client, [])
+        dask.prepare(client, [])
         one = list(client.nthreads())[:1]
         client.run(claim, "0.0.1", workers=one)
         try:

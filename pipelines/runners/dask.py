@@ -1,4 +1,4 @@
-"""Dask has no staging, so the package reaches a cluster through Dask's own client."""
+"""Dask. It has no staging, so the package reaches a cluster through Dask's own client."""
 
 import contextlib
 import logging
@@ -6,10 +6,45 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import distributed
+from apache_beam.runners.dask.dask_runner import DaskOptions, DaskRunner
 
 from recordbeam.errors import RunnerError
+from recordbeam.machine import cores
 from recordbeam.pipelines import staging
+from recordbeam.pipelines.runners.base import Runner, is_this_machine
+from recordbeam.planning.job import Job
 from recordbeam.transforms.workers import version_check
+
+
+class Dask(Runner):
+    def configure(self) -> None:
+        self._own = self.options.view_as(DaskOptions)
+        self._open = contextlib.ExitStack()
+        if not (self._own.address or self._own.scheduler_file):
+            self.on_this_machine = True
+            self.cannot_detach = "without --dask_client_address, the cluster is this process's"
+        elif self._own.address:
+            self.on_this_machine = is_this_machine(self._own.address)
+
+    def beam_runner(self) -> Any:
+        return DaskRunner()
+
+    def submit(self, job: Job) -> None:
+        own = self._own
+        if self.cannot_detach:
+            own.address = self._open.enter_context(local(self.workers or cores()))
+        with connect(own.address, own.scheduler_file, own.timeout) as client:
+            threads = prepare(client, self.urls)
+        # Tasks fall into lanes by a hash, so there are spare ones. Each costs scheduling time.
+        own.npartitions = own.npartitions or self.workers or min(4 * threads, max(threads, 128))
+        own.partition_size = None
+        super().submit(job)
+        self._open.callback(self.result.client.close)
+        if self.detached:
+            distributed.fire_and_forget(self.result.futures)
+
+    def close(self) -> None:
+        self._open.close()
 
 
 @contextlib.contextmanager
@@ -51,7 +86,8 @@ def prepare(client: Any, urls: Sequence[str]) -> int:
         return importlib.util.find_spec("recordbeam") is not None
 
     if not all([client.run_on_scheduler(present), *client.run(present).values()]):
-        name, data = staging.NAME, staging.source_distribution(urls)
+        name = staging.NAME
+        data = staging.source_distribution(urls)
 
         def install() -> None:
             import importlib

@@ -1,0 +1,114 @@
+"""What the launcher asks of every runner."""
+
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options import pipeline_options as views
+from apache_beam.runners.runner import PipelineState
+
+from recordbeam.errors import UsageError
+from recordbeam.pipelines import staging
+from recordbeam.planning.job import Job
+from recordbeam.recipe.options import Recipe
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import protocol_of, shown
+from recordbeam.transforms import rounds
+from recordbeam.transforms.workers import warn_of_secrets
+
+_THIS_MACHINE = re.compile(r"(\w+://)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?/?")
+
+
+def is_this_machine(address: str) -> bool:
+    return bool(_THIS_MACHINE.fullmatch(address))
+
+
+class Runner:
+    """One job on one runner. Making it raises every mistake that shows before submitting."""
+
+    in_process = False  # Whether the workers are threads here, and so share progress and secrets.
+    on_this_machine = False
+    cannot_detach = ""  # The reason.
+
+    def __init__(self, name: str, options: Any, recipe: Recipe, storage: Storage) -> None:
+        self.name, self.options, self.workers = name, options, recipe.workers
+        self.urls = [*recipe.inputs, *filter(None, (recipe.labels, recipe.output))]
+        self.detached = bool(options.view_as(views.StandardOptions).no_wait_until_finish)
+        self.result: Any = None
+        options.view_as(views.StandardOptions).runner = None
+        if options.view_as(views.StandardOptions).streaming:
+            raise UsageError("a build is a batch job. Leave out --streaming.")
+        self.configure()
+        if self.detached and self.cannot_detach:
+            raise UsageError(f"--no_wait_until_finish would end the job: {self.cannot_detach}.")
+        if not self.in_process:
+            self._require_reachable()
+            warn_of_secrets(storage)
+
+    def configure(self) -> None:
+        raise NotImplementedError
+
+    def _require_reachable(self) -> None:
+        for url in self.urls:
+            local = "://" not in url and not self.on_this_machine
+            if local or protocol_of(url) == "memory":
+                raise UsageError(
+                    f"{shown(url)} is on this machine, where the workers of {self.name} cannot "
+                    "reach it. Use a URL such as s3://BUCKET/PATH or gs://BUCKET/PATH, or "
+                    "file:///PATH for a folder that every worker mounts."
+                )
+
+    def beam_runner(self) -> Any:
+        return self.name
+
+    def submit(self, job: Job) -> None:
+        """Some runners return at once, and others when the job has ended."""
+        try:
+            pipeline = beam.Pipeline(self.beam_runner(), self.options)
+        except ValueError as error:
+            faults = str(error).partition("\n")[2] or str(error)
+            raise UsageError(f"Beam's options: {' '.join(faults.split())}") from None
+        rounds.run(pipeline, job)
+        # Beam's check that the graph survives a round trip would only cost time.
+        self.result = pipeline.run(test_runner_api=False)
+
+    def wait(self) -> None:
+        self.result.wait_until_finish()
+
+    @property
+    def running(self) -> bool:
+        """Whether a job may still be at work. Where its runner is out of reach, it may."""
+        try:
+            return self.result is not None and not PipelineState.is_terminal(self.result.state)
+        except Exception:
+            return True
+
+    def cancel(self) -> None:
+        self.result.cancel()
+
+    def close(self) -> None:
+        """Ends whatever this process started for the job."""
+
+    @property
+    def title(self) -> str:
+        return f"the job on {self.name}"
+
+
+class Staged(Runner):
+    """A runner whose workers start from Beam's image, and install what the job stages."""
+
+    own_image = False
+
+    def submit(self, job: Job) -> None:
+        setup = self.options.view_as(views.SetupOptions)
+        image = self.own_image or self.options.view_as(views.WorkerOptions).sdk_container_image
+        packages = setup.extra_packages or []
+        brought = any(Path(package).name.startswith("recordbeam-") for package in packages)
+        with tempfile.TemporaryDirectory() as folder:
+            if not (self.in_process or image or brought):
+                Path(folder, staging.NAME).write_bytes(staging.source_distribution(self.urls))
+                # First, since the user's own packages may depend on it.
+                setup.extra_packages = [str(Path(folder, staging.NAME)), *packages]
+            super().submit(job)
