@@ -215,7 +215,7 @@ def test_knn_takes_classes_that_do_not_start_at_zero(labels, expected):
     column = Stack.of(np.float32(labels).reshape(-1, 1))
     found = verdict("knn", Rows(len(column), {"values": column}, {"values": column}))
     assert (found.hyperparameters["predictor_type"], found.errors) == (expected, [])
-    assert len(found.warnings) <= 1
+    assert "counts" not in " ".join(found.warnings)
 
 
 def test_records_outside_s3_get_a_note():

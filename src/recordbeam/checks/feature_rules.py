@@ -88,7 +88,7 @@ def _size(rules: Rules, what: str, tensor: TensorFacts) -> Findings:
             rules.empty_rows,
             f"would get {tensor.empty_rows:,} empty or all-zero rows in {what}, and "
             f"{rules.empty_rows_reason}.",
-            "Build with --dense." if rules.labels else "Remove them, as --min-words 1 does for text.",
+            "Build with --dense." if rules.labels else "Remove them; for text, give --min-words 1.",
         )
     if rules.greatest_width and tensor.greatest_size > rules.greatest_width:
         yield Finding(

@@ -56,7 +56,7 @@ def with_flags(*names: str) -> Callable[[Callable[..., None]], Callable[..., Non
             rich_help_panel=about["group"],
             show_default=False,
         )
-        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+        annotation = Annotated[kind | None, option]
         return inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
         )
