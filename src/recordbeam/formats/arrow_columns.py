@@ -1,5 +1,9 @@
 """What the columns of an Arrow table can become."""
 
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
@@ -7,6 +11,7 @@ from pyarrow import types
 from recordbeam import limits
 from recordbeam.formats.reader import Column
 from recordbeam.formats.spelling import cell_kind, column_kind
+from recordbeam.wire.spans import Array
 
 SPARK_VECTOR = {"type", "size", "indices", "values"}
 
@@ -33,6 +38,66 @@ def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     return array.dictionary_decode() if types.is_dictionary(array.type) else array
 
 
+def is_spark_vector(kind: pa.DataType) -> bool:
+    return bool(types.is_struct(kind) and {field.name for field in kind} == SPARK_VECTOR)
+
+
+def flatten(table: pa.Table, whole: Collection[str] = ()) -> pa.Table:
+    """With each struct's fields in its place, as parent.field. Those named in `whole` stay."""
+    if not any(types.is_struct(kind) for kind in table.schema.types):
+        return table
+    found = _leaves(table, whole)
+    return pa.table({name: column for own in found.values() for name, column in own.items()})
+
+
+def describe_columns(sample: pa.Table, whole: Collection[str] = ()) -> list[Column]:
+    """The columns of `flatten(sample, whole)`, each with its parent."""
+    columns = []
+    for top, own in _leaves(sample, whole).items():
+        for name, column in own.items():
+            parent = "" if name == top else top
+            columns.append(replace(describe_column(name, column), parent=parent))
+    return columns
+
+
+def _leaves(table: pa.Table, whole: Collection[str]) -> dict[str, dict[str, pa.ChunkedArray]]:
+    """For each column, what it flattens to. It stays whole if its fields' names are taken."""
+    found, taken = {}, set(table.column_names)
+    for top, column in zip(table.column_names, table.columns, strict=True):
+        fields = [] if top in whole else _fields(top, column)
+        own = dict(fields)
+        if not own or len(own) < len(fields) or not taken.isdisjoint(own):
+            own = {top: column}
+        found[top] = own
+        taken.update(own)
+    return found
+
+
+def _fields(name: str, column: pa.ChunkedArray) -> list[tuple[str, pa.ChunkedArray]]:
+    """The innermost fields of a struct. Any other column has none."""
+    if not types.is_struct(column.type) or is_spark_vector(column.type):
+        return []
+    found = []
+    for field, child in zip(column.type, column.flatten(), strict=True):
+        dotted = f"{name}.{field.name}"
+        found += _fields(dotted, child) or [(dotted, child)]
+    return found
+
+
+def misshapen(cells: pa.Array, shape: tuple[int, ...]) -> Array:
+    """Which rows of nested lists have other sizes than `shape`. A flat list has no shape."""
+    wrong, rows = np.zeros(len(cells), bool), np.arange(len(cells))
+    if len(shape) < 2 or not (is_list(cells.type) and is_list(cells.type.value_type)):
+        return wrong
+    for size in shape:
+        if not is_list(cells.type):
+            return np.ones(len(wrong), bool)
+        lengths = np.asarray(pc.list_value_length(cells).fill_null(0))
+        wrong[rows[lengths != size]] = True
+        cells, rows = cells.flatten(), np.repeat(rows, lengths)
+    return wrong
+
+
 def describe_column(name: str, sample: pa.Array | pa.ChunkedArray) -> Column:
     """A column, from its type and its first rows."""
     values = plain(sample).drop_null()
@@ -45,7 +110,7 @@ def describe_column(name: str, sample: pa.Array | pa.ChunkedArray) -> Column:
         if column_kind(kinds) != "text":
             return Column(name, "number")
         return Column(name, "text", about=f'holds text, such as "{cells[kinds.index("text")]:.40}"')
-    if types.is_struct(kind) and {field.name for field in kind} == SPARK_VECTOR and len(values):
+    if is_spark_vector(kind) and len(values):
         first = values[0].as_py()
         width = len(first["values"] or ()) if first["type"] else first["size"]
         if 0 < (width or 0) <= limits.TENSOR_SIZE:

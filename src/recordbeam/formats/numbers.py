@@ -38,3 +38,13 @@ def parse_numbers(cells: pa.Array, decimal: str, grouped: bool) -> tuple[Array, 
     values = pc.coalesce(values, pc.index_in(cells, pa.array(spelling.BOOLEANS)).cast(pa.float64()))
     wrong = np.flatnonzero(mask(values.is_null()) & ~missing)
     return values.to_numpy(zero_copy_only=False), wrong
+
+
+def float_text(cells: pa.Array) -> pa.Array:
+    """Floats as text, with null for NaN. A whole number has all its digits, and no exponent."""
+    if pa.types.is_float16(cells.type):
+        cells = cells.cast(pa.float32())
+    cells = pc.if_else(pc.is_nan(cells), None, cells)
+    whole = pc.and_(pc.equal(pc.trunc(cells), cells), pc.less(pc.abs(cells), 2.0**63))
+    digits = pc.if_else(whole, cells, None).cast(pa.int64(), safe=False).cast(pa.string())
+    return pc.coalesce(digits, pc.if_else(whole, None, cells).cast(pa.string()))

@@ -17,7 +17,9 @@ from recordbeam.storage.files import File, Storage
 from recordbeam.wording import listed
 
 Batch = TableBatch  # The name that readers outside this package know it by.
-Wanted = Mapping[str, str]  # The columns to read, each as "number", "text" or "vector".
+# The columns to read, each as "number", "text", "vector" or "spelled". The last is for numbers
+# whose spelling may be needed: they come as text, in a type of the file's own, or in a `Matrix`.
+Wanted = Mapping[str, str]
 RECORDS = "\0records"  # Wanted by rounds that write. Others may be spared the making of images.
 
 
@@ -83,6 +85,7 @@ class Column:
     label: str | None = None
     folder: bool = False  # From a key=value folder.
     about: str = ""  # For messages: why it cannot be a feature as it is.
+    parent: str = ""  # The nested column, at the top level, that it is a field of.
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,10 @@ class Layout:
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns if not column.folder]
+
+    @property
+    def parents(self) -> dict[str, str]:
+        return {column.name: column.parent for column in self.columns if column.parent}
 
 
 @dataclass(frozen=True)

@@ -2,44 +2,21 @@
 
 from __future__ import annotations
 
-import importlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from recordbeam.errors import DataError, UsageError
+from recordbeam.formats.format import IMAGE_OPTIONS, TABLE_OPTIONS, TEXT_OPTIONS, Format
+from recordbeam.formats.images.registry import IMAGE_FORMATS
 from recordbeam.images import kinds
 from recordbeam.storage.files import File, Storage
 from recordbeam.storage.urls import basename, shown
 
-if TYPE_CHECKING:
-    from recordbeam.formats.reader import Reader
-
 COMPRESSED = (".gz", ".gzip", ".bz2", ".zst", ".zstd")
 
 
-@dataclass(frozen=True)
-class Format:
-    name: str
-    reader: str  # module:class, below recordbeam.formats
-    extensions: tuple[str, ...]
-    signature: bytes | None  # A regular expression for the first bytes, after decompression.
-    options: tuple[str, ...]  # The Input and Images options that it takes.
-    help: str
-
-    def load(self) -> type[Reader]:
-        module, name = self.reader.split(":")
-        reader: type[Reader] = getattr(
-            importlib.import_module(f"recordbeam.formats.{module}"), name
-        )
-        return reader
-
-
-_TABLE = ("labels", "schema", "sequences")
-_TEXT = ("encoding", "skip_rows")
-_CSV = ("delimiter", "quote", "decimal", "header", "columns", *_TEXT, *_TABLE)
-_IMAGES = ("resize", "center_crop", "quality")
+_DIALECT = ("delimiter", "quote", "escape", "decimal", "header", "columns")
+_CSV = (*_DIALECT, *TEXT_OPTIONS, *TABLE_OPTIONS)
 _BOM = rb"(\xef\xbb\xbf)?"
 
 # Signatures are tried in this order, and CSV takes any text that is left.
@@ -51,7 +28,7 @@ FORMATS = {
             "arrays.parquet:ParquetReader",
             (".parquet", ".pq", ".parq"),
             rb"PAR1",
-            _TABLE,
+            TABLE_OPTIONS,
             "Parquet, with scalar, list and Spark ML vector columns.",
         ),
         Format(
@@ -78,36 +55,13 @@ FORMATS = {
             ("labels", "header"),
             "An IDX array, as MNIST's files are, with the rows on its first axis.",
         ),
-        Format(
-            "recordio",
-            "recordio:RecordIOReader",
-            (".pbr", ".rec", ".recordio"),
-            rb"\x0a\x23\xd7\xce",
-            (),
-            "RecordIO-protobuf or MXNet's .rec, to merge, reshard, split or shuffle.",
-        ),
-        Format(
-            "images",
-            "images.folders:FolderReader",
-            kinds.EXTENSIONS,
-            kinds.SIGNATURE,
-            _IMAGES,
-            "Images, in one folder for each class.",
-        ),
-        Format(
-            "lst",
-            "images.lists:ListReader",
-            (".lst",),
-            None,
-            (*_IMAGES, *_TEXT),
-            "im2rec's list of images: id, labels and path. A second INPUT may be their folder.",
-        ),
+        *IMAGE_FORMATS,
         Format(
             "jsonl",
             "text.json_lines:JsonLinesReader",
             (".jsonl", ".ndjson", ".json"),
             _BOM + rb"\s*\{",
-            (*_TEXT, *_TABLE),
+            (*TEXT_OPTIONS, *TABLE_OPTIONS),
             "JSON Lines: one object a line.",
         ),
         Format(
@@ -117,7 +71,7 @@ FORMATS = {
             _BOM
             + rb"(?:[ \t]*+(?:#[^\r\n]*+|[-+.\d]++)?[ \t]*+[\r\n])*+[ \t]*+"
             + rb"(?:[-+.,\deE]++(?::[-+.\deE]++)?[ \t]++)?(?:qid|\d++):[-+.\deE]++(?:[\s#]|\Z)",
-            ("index_base", "feature_dim", *_TEXT),
+            ("index_base", "feature_dim", *TEXT_OPTIONS),
             "LibSVM and SVMlight: label[:weight] [qid:N] index:value ...",
         ),
         Format("tsv", "text.csv:CsvReader", (".tsv", ".tab"), None, _CSV, "Tab-separated text."),
@@ -131,6 +85,17 @@ FORMATS = {
         ),
     )
 }
+
+# Rows that came from memory or from a pipeline, and that a build keeps under _work/.
+STAGED = Format("staged", "staged:StagedReader", (), None, ("schema", *IMAGE_OPTIONS), "")
+
+
+def by_name(name: str) -> Format:
+    if name == STAGED.name:
+        return STAGED
+    if name.lower() not in FORMATS:
+        raise UsageError(f'--format "{name}" is not one of {", ".join(FORMATS)}.')
+    return FORMATS[name.lower()]
 
 
 def by_extension(url: str) -> Format | None:
@@ -165,9 +130,7 @@ def _mostly_images(files: Sequence[File]) -> bool:
 def input_format(storage: Storage, files: Sequence[File], name: str | None = None) -> Format:
     """The one format of these files: the named one, else by extension, else by the first bytes."""
     if name is not None:
-        if name.lower() not in FORMATS:
-            raise UsageError(f'--format "{name}" is not one of {", ".join(FORMATS)}.')
-        return FORMATS[name.lower()]
+        return by_name(name)
     if _mostly_images(files):
         return FORMATS["images"]
     first = by_extension(files[0].url) or by_content(storage, files[0])

@@ -15,10 +15,11 @@ import pyarrow as pa
 from recordbeam.errors import DataError, UsageError
 from recordbeam.formats.batch import TableBatch
 from recordbeam.formats.inputs import no_rows
+from recordbeam.formats.making import check_options, make_reader
 from recordbeam.formats.reader import Column, Input, Layout, Reader, Task, Wanted
-from recordbeam.formats.registry import FORMATS, input_format
+from recordbeam.formats.registry import input_format
 from recordbeam.formats.spelling import cell_kind
-from recordbeam.recipe.options import Recipe, flag, group
+from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import parent
 from recordbeam.wire.rows import Stack
@@ -55,13 +56,8 @@ class Source:
         format = input_format(
             storage, [input.file for input in filled], format_name or recipe.format
         )
-        for name in recipe.given(*group("Input", "Images")):
-            if name not in ("format", "task_size", *format.options):
-                raise UsageError(
-                    f"{flag(name)} does not apply to {filled[0].shown}, which is {format.name}. "
-                    "Leave it out, or give the right --format."
-                )
-        reader = format.load()(storage, recipe, format.name)
+        check_options(recipe, format, filled[0].shown)
+        reader = make_reader(storage, recipe, format.name)
         layouts = ((input, reader.describe(input, known)) for input in filled)
         first, layout = next(((i, found) for i, found in layouts if found), (filled[0], None))
         if layout is None:
@@ -88,7 +84,7 @@ class Source:
 
     @functools.cached_property
     def reader(self) -> Reader:
-        return FORMATS[self.layout.format].load()(self.storage, self.recipe, self.layout.format)
+        return make_reader(self.storage, self.recipe, self.layout.format)
 
     def read(self, task: Task, wanted: Wanted) -> Iterator[TableBatch]:
         beside = {c.name for c in self.layout.columns if c.folder and c.name in wanted}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -114,12 +114,17 @@ class CsvReader(TextReader):
         slots = np.array([slot_of.get(name, -1) for name in names], np.int64)
         positions = {name: slot for slot, name in enumerate(wanted)}
         # A schema and sequences work on Arrow's columns.
-        plain = len(numbers) == len(own) and not (spare or self.recipe.given("schema", "sequences"))
+        spelled = list(wanted.values()).count("spelled")
+        plain = len(numbers) + spelled == len(own)
+        plain = plain and not (spare or self.recipe.given("schema", "sequences"))
+        own_names = dict(zip(wanted, own, strict=True))
 
         def parse(block: Block) -> TableBatch:
             if plain and (values := _plain_numbers(block, dialect, slots, len(own))) is not None:
                 rows, lines = block.row + np.arange(len(values)), block.line + block.records.lines
-                return TableBatch(_NO_COLUMNS, rows, lines, matrix=Matrix(positions, values))
+                spelling = _Spelling(block.text, dialect, own_names) if spelled else None
+                matrix = Matrix(positions, values, spelling)
+                return TableBatch(_NO_COLUMNS, rows, lines, matrix=matrix)
             batch = general().parse(block)
             table = batch.cells.rename_columns(list(wanted)) if own != list(wanted) else batch.cells
             grouped = self.recipe.decimal is not None
@@ -147,6 +152,29 @@ def _plain_numbers(block: Block, dialect: Dialect, slots: Array, width: int) -> 
     return (
         values if loops.parse_numbers(text, ord(dialect.delimiter), quote, slots, values) else None
     )
+
+
+@dataclass(frozen=True)
+class _Spelling:
+    """The text of a column, from a block of whole rows. `own_names` are the file's names."""
+
+    text: bytes
+    dialect: Dialect
+    own_names: dict[str, str]
+
+    def __call__(self, name: str) -> pa.Array:
+        own = self.own_names[name]
+        table = csv.read_csv(
+            pa.py_buffer(self.text),
+            csv.ReadOptions(
+                use_threads=False,
+                block_size=len(self.text) + 2**10,
+                column_names=self.dialect.names,
+            ),
+            csv.ParseOptions(delimiter=self.dialect.delimiter, quote_char=False),
+            csv.ConvertOptions(column_types={own: pa.string()}, include_columns=[own]),
+        )
+        return table[own].combine_chunks()
 
 
 class _Parser:

@@ -86,7 +86,7 @@ class LibsvmReader(TextReader):
             unexpected: dict[str, Any] = {
                 "qid": parsed.flags & HAS_QID,
                 "weight": parsed.flags & HAS_WEIGHT,
-                "second label": counts > 1 if wanted.get("label") in ("number", "text") else [],
+                "second label": counts > 1 if wanted.get("label") != "vector" else [],
             }
             for name, found in unexpected.items():
                 if name not in wanted and "label" in wanted and name not in self.recipe.drop:

@@ -1,0 +1,25 @@
+"""Making the reader of a format, with options that apply to it."""
+
+from recordbeam.errors import UsageError
+from recordbeam.formats.format import Format
+from recordbeam.formats.reader import Reader
+from recordbeam.formats.registry import by_name
+from recordbeam.recipe.options import Recipe, flag, group
+from recordbeam.storage.files import Storage
+
+
+def make_reader(storage: Storage, recipe: Recipe, name: str) -> Reader:
+    format = by_name(name)
+    return format.load()(storage, recipe, format.name)
+
+
+def check_options(recipe: Recipe, format: Format, where: str) -> None:
+    allowed = ["format", "task_size", *format.options]
+    if recipe.image:
+        allowed += group("Images")
+    for name in recipe.given(*group("Input", "Images")):
+        if name not in allowed:
+            raise UsageError(
+                f"{flag(name)} does not apply to {where}, which is {format.name}. "
+                "Leave it out, or give the right --format."
+            )
