@@ -53,7 +53,8 @@ def test_tensors_are_found_by_position_and_name():
         (2, 3),
         2,
     )
-    assert sample.feature().dtype == np.uint8
+    with pytest.warns(rb.RecordbeamWarning, match="values, values_1, values_2.*only the first"):
+        assert sample.feature().dtype == np.uint8
     assert sample.feature("values_1").toarray().tolist() == [[0, 2, 0], [3, 0, 0]]
     assert list(sample.to_record().features["values_1"].float64_tensor.keys) == [1, 3]
     assert sample.label("y").tolist() == sample.label(1).tolist() == [7]

@@ -38,7 +38,7 @@ def runs(
     """
     for place, stored in blocks:
         if images and mxnet.is_image_record(stored[0]):
-            yield place, mxnet.label_rows(mxnet.parse_all(stored, place), faces=faces)
+            yield place, mxnet.label_rows(mxnet.parse_all(stored, place, faces=faces))
             continue
         done = 0
         try:

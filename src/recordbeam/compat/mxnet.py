@@ -12,7 +12,6 @@ from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 
-from recordbeam import limits
 from recordbeam.errors import DataError, UsageError
 from recordbeam.storage.files import File, Storage
 from recordbeam.storage.uploads import Upload
@@ -47,7 +46,8 @@ class _Output:
     """A file being written: a local one in place, as MXNet does, and a remote one on `close`."""
 
     def __init__(self, url: str) -> None:
-        self._url, self._upload = url, None if is_local(url) else Upload(Storage(), url)
+        self._url = url
+        self._upload = None if is_local(url) else Upload(Storage(), url)
         with Storage().errors(url, "write it"):
             # Unbuffered, so that a forked child has nothing of the parent's to flush.
             self.file: IO[bytes] = self._upload.file if self._upload else open(url, "wb", 0)  # noqa: SIM115
@@ -59,7 +59,10 @@ class _Output:
                 rest = rest[self.file.write(rest) :]
 
     def close(self) -> None:
-        self._upload.commit(self._url) if self._upload else self.file.close()
+        if self._upload:
+            self._upload.commit(self._url)
+        else:
+            self.file.close()
 
 
 class MXRecordIO:
@@ -69,7 +72,9 @@ class MXRecordIO:
     """
 
     def __init__(self, uri: str | os.PathLike[str], flag: str) -> None:
-        self.uri, self.flag, self.is_open = os.fspath(uri), flag, False
+        self.uri = os.fspath(uri)
+        self.flag = flag
+        self.is_open = False
         self._url = absolute(uri)
         self.open()
 
@@ -78,7 +83,9 @@ class MXRecordIO:
         if self.flag not in ("r", "w"):
             raise UsageError(f'Invalid flag {self.flag}: give "r" or "w".')
         self.close()
-        self.writable, self._position, self.pid = self.flag == "w", 0, os.getpid()
+        self.writable = self.flag == "w"
+        self.pid = os.getpid()
+        self._position = 0
         self._descriptor: int | None = None
         self._sizes: dict[int, int] = {}  # By offset, where an index tells.
         if self.writable:
@@ -98,8 +105,9 @@ class MXRecordIO:
 
     def close(self) -> None:
         if self.is_open:
-            self.is_open, descriptor, self._descriptor = False, self._descriptor, None
-            if descriptor is not None:
+            self.is_open = False
+            if self._descriptor is not None:
+                self._descriptor = None
                 self._local.close()
             elif self.writable and self.pid == os.getpid():
                 self._output.close()
@@ -164,18 +172,15 @@ class MXRecordIO:
 
     def _record_at(self, start: int) -> tuple[bytes, int]:
         """The payload, and where the next record starts."""
-        parts, at = list[bytes](), start
-        while len(head := self._bytes(at, 8)) == 8:
-            magic, word = _FRAME.unpack(head)
-            part, length = word >> 29, word & limits.RECORD_BYTES
-            if magic != MAGIC or part > frames.LAST or (part >= frames.MIDDLE) != bool(parts):
-                raise self._damage(start, f"no frame starts with {head.hex()}")
-            parts.append(self._bytes(at + 8, length))
-            at += 8 + length + -length % 4
-            if len(parts[-1]) != length or at > self._file.size:
-                break
-            if part in (frames.WHOLE, frames.LAST):
-                return MAGIC.join(parts), at
+        size = 8
+        while data := self._bytes(start, size):
+            end = frames.record_end(data, 0)
+            if isinstance(end, str):
+                raise self._damage(start, end)
+            if end <= size:
+                return mxnet.unescape(data[:end]), start + end
+            # Doubling keeps a record of many parts from being read once for each.
+            size = max(end, min(2 * size, self._file.size - start))
         raise self._damage(start, "the file is cut short")
 
     def _damage(self, start: int, fault: str) -> DataError:
@@ -186,7 +191,7 @@ class MXRecordIO:
                 if place.offset + stored.nbytes >= start:
                     break
         rec = shown(self._url)
-        advice = f" {mxnet_index.rebuild_advice(rec)}" * bool(self._sizes)
+        advice = f" {mxnet_index.rebuild_advice(rec)}" if self._sizes else ""
         return DataError(
             f"{frames.Place(rec, count + 1, start)}: {fault}. If the file is damaged, copy it "
             f"again.{advice}"

@@ -56,7 +56,7 @@ def write_folder(storage: Storage, located: Located, target: str) -> int:
     """
     if storage.stat(target) or storage.tree(target):
         raise UsageError(f"{shown(target)} is not empty. Give a new folder with -o.")
-    located = packs.without_ranges(storage, located)
+    located, _ = packs.identify(storage, located)
     names = folder_names((located.snapshot and located.snapshot.manifest.classes) or [])
     written: list[str] = []
 
@@ -67,8 +67,8 @@ def write_folder(storage: Storage, located: Located, target: str) -> int:
         with storage.upload(f"{target}/{LIST_NAME}") as listing:
             for place, stored in file_blocks(storage, located):
                 files = []
-                for record in mxnet.parse_all(stored, place):
-                    labels = record.labels[:1] if located.spans else record.labels
+                for record in mxnet.parse_all(stored, place, faces=bool(located.spans)):
+                    labels = record.labels
                     format = kinds.format_of(record.content)
                     extension = _EXTENSIONS.get(format) or str(format).lower()
                     written.append(f"{_folder(labels, names)}/{len(written):08d}.{extension}")

@@ -107,7 +107,7 @@ def _reframed(stored: Blobs, place: Place, kind: str) -> Blobs:
     if kind == mxnet.CONTENT_TYPE:
         records = list(stored)
         for row, record in enumerate(records):
-            if record.startswith(mxnet.RANGE_START):
+            if mxnet.is_range(record):
                 raise DataError(
                     f"{place.after(stored, row)}: this is an InsightFace pack, whose identity "
                     "ranges would break in a build. Read it with rb.open or rb.batches, or "

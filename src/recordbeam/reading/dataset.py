@@ -91,10 +91,10 @@ def open(
             "pipes with rb.batches or rb.read."
         )
     storage = Storage(storage_options)
-    located = locate(storage, path, channel, version)
-    if not packs.holds_images(storage, located):
-        return Dataset(Shards(storage, located), RecordDecoder())
-    shards = Shards(storage, located := packs.without_ranges(storage, located))
+    located, images = packs.identify(storage, locate(storage, path, channel, version))
+    shards = Shards(storage, located)
+    if not images:
+        return Dataset(shards, RecordDecoder())
     if decode is None and len(shards):
         decode = format_of(mxnet.parse(*shards.stored(0)).content) is not None
     return Dataset(shards, ImageDecoder(faces=bool(located.spans), decode=bool(decode)))

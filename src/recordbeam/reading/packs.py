@@ -8,12 +8,35 @@ import numpy as np
 
 from recordbeam.dataset.locate import Located
 from recordbeam.errors import DataError
+from recordbeam.images.boxes import look_like_boxes
+from recordbeam.reading.sources import file_blocks
 from recordbeam.storage.files import File, Storage
 from recordbeam.storage.urls import shown
 from recordbeam.wire import frames, mxnet, mxnet_index
 from recordbeam.wire.spans import Array
 
 _RANGE = np.frombuffer(mxnet.RANGE_START, np.uint8)
+
+
+def identify(storage: Storage, located: Located) -> tuple[Located, bool]:
+    """The records to read, and whether they are images. InsightFace's ranges are left out."""
+    if not holds_images(storage, located):
+        return located, False
+    return without_ranges(storage, located), True
+
+
+def holds_boxes(storage: Storage, located: Located) -> bool:
+    """Whether these are a dataset's images that are known to have detection labels."""
+    if not located.snapshot:
+        return False
+    manifest = located.snapshot.manifest
+    if manifest.recipe.get("algorithm") == "object-detection":
+        return True
+    label = manifest.labels.get("values")
+    if not manifest.classes or not label or label.shape == (1,):
+        return False
+    place, stored = next(file_blocks(storage, located))
+    return look_like_boxes(mxnet.parse(stored[0], place).labels)
 
 
 def holds_images(storage: Storage, located: Located) -> bool:

@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import functools
 import itertools
 import random
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from recordbeam import limits
-from recordbeam.errors import DataError, UsageError
+from recordbeam.errors import DataError, RecordbeamWarning, UsageError
+from recordbeam.images import boxes
 from recordbeam.machine import cores
 from recordbeam.reading.batch import Where
 from recordbeam.reading.decoding import Chunk, Decoded, Decoder, RecordDecoder
-from recordbeam.reading.sample import Sample, bytes_sample
+from recordbeam.reading.prefetch import in_advance
+from recordbeam.reading.sample import Sample, image_sample
 from recordbeam.wire import mxnet
 from recordbeam.wire.frames import Place
 from recordbeam.wire.rows import Blobs, Rows, Stack
 from recordbeam.wire.spans import Array
 
-OPTIONS = ("resize", "random_crop", "mirror", "threads")
+if TYPE_CHECKING:
+    from PIL import Image
+
+OPTIONS = ("resize", "random_crop", "mirror", "threads", "boxes")
 GROUP = 8  # Images that a thread decodes in one go.
 AHEAD_BYTES = 48 * 2**20  # Of pixels, decoded before they are asked for.
 
@@ -43,13 +48,17 @@ def at(place: Where, row: int, advice: str = "") -> Iterator[None]:
 
 @dataclass(frozen=True, kw_only=True)
 class ImageDecoder:
-    """Rows are uint8 [channels, height, width]. With `faces`, the first label is the only one."""
+    """Rows are uint8 [channels, height, width]. `faces` is for InsightFace's packs.
+
+    `boxes` says whether the labels are detection labels, and is None if nobody knows.
+    """
 
     data_shape: tuple[int, ...] | None = None
     resize: int | None = None
     random_crop: bool = False
     mirror: bool | str = False
     threads: int | None = None
+    boxes: bool | None = None
     seed: int = 0
     faces: bool = False
     decode: bool = True
@@ -69,102 +78,153 @@ class ImageDecoder:
                 raise UsageError(f"{name}={value!r}: give a whole number, 1 or more.")
         if self.mirror not in (False, True, "random"):
             raise UsageError(f'mirror={self.mirror!r}: give True, False or "random".')
+        if self.boxes not in (None, False, True):
+            raise UsageError(f"boxes={self.boxes!r}: give True or False.")
+        if self.random_crop and self.boxes:
+            raise UsageError("random_crop would cut objects off from their boxes. Leave it out.")
         if self.random_crop and not shape:
             raise UsageError("random_crop needs the size to cut: data_shape=(3, height, width).")
         return self
 
     def sample(self, stored: bytes, place: Place) -> Sample:
-        record = mxnet.parse(stored, place)
-        labels = record.labels[:1] if self.faces else record.labels
+        record = mxnet.parse(stored, place, faces=self.faces)
         if not self.decode:
-            return bytes_sample(record.content, labels, str(record.id))
+            return image_sample(record.content, record.labels, record.id)
         from recordbeam.images import pixels
 
         with at(lambda _: place, 0):
             image = pixels.upright(pixels.opened(record.content))
-        return Sample(np.asarray(image), labels, uid=str(record.id))
+        return image_sample(np.asarray(image), record.labels, record.id)
 
     def decoded(self, chunks: Iterable[Chunk], epoch: int) -> Decoded:
-        threads, size = self.threads or cores(), int(np.prod(self.data_shape or (3, 2048, 2048)))
+        threads = self.threads or cores()
+        size = int(np.prod(self.data_shape or (3, 2048, 2048)))
         # Images of unknown size go one by one, so that only neighbours are ever compared.
         step = max(1, min(GROUP, AHEAD_BYTES // (8 * size))) if self.data_shape else 1
         ahead = max(2 * threads, min(AHEAD_BYTES // (step * size), 256))
-        pool = ThreadPoolExecutor(threads, "recordbeam-images")
-        pending: collections.deque[tuple[Where, Future[Rows]]] = collections.deque()
-        shapes: list[tuple[int, ...]] = []
 
-        def oldest() -> tuple[Where, list[Rows]]:
-            where, future = pending.popleft()
-            shape = (rows := future.result()).features["values"].shape
-            shapes[:] = shapes or [shape]
-            if shape != shapes[0]:
-                raise DataError(
-                    f"{where(0)}: the image has the shape {shape}, but those before it have "
-                    f"{shapes[0]}. Cut them to one with data_shape=(3, height, width)."
-                )
-            return where, [rows]
+        def decode(group: Chunk) -> tuple[Where, Rows]:
+            return group.place, self._rows(group, epoch)
 
+        usual = None
+        with contextlib.closing(in_advance(decode, _groups(chunks, step), threads, ahead)) as found:
+            for where, rows in found:
+                shape = rows.features["values"].shape
+                if usual is None:
+                    usual = shape
+                    self._warn_of_boxes(rows.labels["values"], where)
+                if shape != usual:
+                    raise DataError(
+                        f"{where(0)}: the image has the shape {shape}, but those before it have "
+                        f"{usual}. Bring them to one with data_shape=(3, height, width)."
+                    )
+                yield where, [rows]
+
+    def _warn_of_boxes(self, labels: Stack, where: Where) -> None:
+        if self.boxes is not None or not (self.data_shape or self.mirror):
+            return
+        each = np.split(labels.values.reshape(-1), labels.bounds()[1:-1])
+        if any(map(boxes.look_like_boxes, each)):
+            warnings.warn(
+                f"{where(0)}: the labels look like boxes, which stay where they are while the "
+                "image is cut or mirrored. Pass boxes=True to keep them on their objects, or "
+                "boxes=False if they are none.",
+                RecordbeamWarning,
+                stacklevel=2,
+            )
+
+    def _record(self, chunk: Chunk, row: int) -> mxnet.ImageRecord:
+        stored = chunk.stored[row]
+        if mxnet.is_range(stored):
+            raise DataError(
+                f"{chunk.place(row)}: it holds a range of InsightFace's, and no image. Give "
+                "the path of the pack, so that its ranges can be found and skipped."
+            )
         try:
-            for chunk in chunks:
-                for start in range(0, len(chunk.stored), step):
-                    where = functools.partial(_after, chunk.place, start)
-                    own = slice(start, start + step)
-                    part = Chunk(chunk.stored.take(own), chunk.numbers[own], where)
-                    pending.append((where, pool.submit(self._rows, part, epoch)))
-                    if len(pending) > ahead:
-                        yield oldest()
-            while pending:
-                yield oldest()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+            return mxnet.parse(stored, "", faces=self.faces)
+        except DataError:  # Again, now that the true place is worth looking up.
+            return mxnet.parse(stored, chunk.place(row))
 
     def _rows(self, chunk: Chunk, epoch: int) -> Rows:
+        from PIL import Image
+
         records, planes = [], []
-        for row, (stored, number) in enumerate(zip(chunk.stored, chunk.numbers, strict=True)):
-            try:
-                records.append(mxnet.parse(stored, ""))
-            except DataError:  # Again, now that the true place is worth looking up.
-                mxnet.parse(stored, chunk.place(row))
-            if not records[-1].content and not self.faces and len(stored) == mxnet.RANGE_BYTES:
-                raise DataError(
-                    f"{chunk.place(row)}: it holds a range of InsightFace's, and no image. Give "
-                    "the path of the pack, so that its ranges can be found and passed over."
-                )
+        for row, number in enumerate(chunk.numbers):
+            record = self._record(chunk, row)
+            across, down, flip = self._chance(epoch, number)
             with at(chunk.place, row):
-                own, (width, height) = self._planes(records[-1].content, f"{epoch}/{number}")
-            planes += own
+                image = self._sized(record.content, across, down)
+            if flip:
+                image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+            if self.boxes:
+                self._follow(record.labels, flip, chunk.place, row)
+            gray = self.data_shape and self.data_shape[0] == 1
+            bands = [image.convert("L")] if gray else image.split()
+            planes += [band.tobytes() for band in bands]
+            records.append(record)
         values: Array = np.frombuffer(b"".join(planes), np.uint8).reshape(len(records), -1)
         return replace(
-            mxnet.label_rows(records, faces=self.faces),
-            features={"values": Stack(values, shape=(len(own), height, width))},
+            mxnet.label_rows(records),
+            features={"values": Stack(values, shape=(len(bands), image.height, image.width))},
             uids=Blobs.of([b"%d" % record.id for record in records]),
         )
 
-    def _planes(self, content: bytes, draw: str) -> tuple[list[bytes], tuple[int, int]]:
-        """Each channel's pixels, and the size. Chance depends on the seed and `draw` alone."""
+    def _chance(self, epoch: int, number: int) -> tuple[float, float, bool]:
+        """Where to cut, and whether to mirror. The seed, the epoch and the record decide."""
+        across = down = 0.5
+        flip = self.mirror is True
+        if self.random_crop or self.mirror == "random":
+            chance = random.Random(f"{self.seed}/{epoch}/{number}").random
+            if self.random_crop:
+                across, down = chance(), chance()
+            if self.mirror == "random":
+                flip = chance() < 0.5
+        return across, down, flip
+
+    def _sized(self, content: bytes, across: float, down: float) -> Image.Image:
         from PIL import Image
 
         from recordbeam.images import pixels
 
         image = pixels.upright(pixels.opened(content), self.resize)
-        across, down, flip = 0.5, 0.5, self.mirror is True
-        if self.random_crop or self.mirror == "random":
-            chance = random.Random(f"{self.seed}/{draw}").random
-            across, down = (chance(), chance()) if self.random_crop else (across, down)
-            flip = chance() < 0.5 if self.mirror == "random" else flip
-        if self.data_shape:
-            _, height, width = self.data_shape
-            image = pixels.covering(image, (width, height))
-            left, top = (
-                int(share * (spare + 1)) if self.random_crop else spare // 2
-                for share, spare in ((across, image.width - width), (down, image.height - height))
+        if not self.data_shape:
+            return image
+        _, height, width = self.data_shape
+        if image.size == (width, height):
+            return image
+        if self.boxes:
+            return image.resize((width, height), Image.Resampling.BILINEAR)
+        image = pixels.covering(image, (width, height))
+        left, top = (
+            int(share * (spare + 1)) if self.random_crop else spare // 2
+            for share, spare in ((across, image.width - width), (down, image.height - height))
+        )
+        return image.crop((left, top, left + width, top + height))
+
+    def _follow(self, labels: Array, flip: bool, place: Where, row: int) -> None:
+        """Changes the labels as their image was changed. Scaling leaves shares as they are."""
+        found = boxes.boxes_in(labels)
+        if found is None:
+            raise DataError(
+                f"{place(row)}: its labels are not a header width, a box width and whole boxes. "
+                "Fix them, or pass boxes=False."
             )
-            if image.size != (width, height):
-                image = image.crop((left, top, left + width, top + height))
-        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if flip else image
-        gray = self.data_shape and self.data_shape[0] == 1
-        bands = [image.convert("L")] if gray else image.split()
-        return [band.tobytes() for band in bands], image.size
+        real = found[:, 0] >= 0  # Others are padding.
+        if (flip or self.data_shape or self.resize) and (found[real, 1:5] > 2).any():
+            raise DataError(
+                f"{place(row)}: its boxes are in pixels, so they cannot follow the image. Give "
+                "corners from 0 to 1, or leave out data_shape, resize and mirror."
+            )
+        if flip:
+            found[real, 1:5] = boxes.turned(found[real, 1:5], boxes.MIRROR)
+
+
+def _groups(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
+    for chunk in chunks:
+        for start in range(0, len(chunk.stored), size):
+            own = slice(start, start + size)
+            place = functools.partial(_after, chunk.place, start)
+            yield Chunk(chunk.stored.take(own), chunk.numbers[own], place)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,18 @@
-"""Reading ranges of files ahead of their use."""
+"""Reading and decoding on threads, ahead of use."""
 
 import collections
 import io
 import itertools
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 from recordbeam.errors import DataError
 from recordbeam.storage.files import REMOTE_BLOCK_BYTES, File, Storage
 from recordbeam.storage.urls import shown
 
+T = TypeVar("T")
+R = TypeVar("R")
 Range = tuple[File, int, int]
 
 
@@ -20,25 +23,33 @@ def changed(file: File, offset: int) -> DataError:
     )
 
 
-def fetch(storage: Storage, ranges: Iterable[Range], ahead: int) -> Generator[bytes, None, None]:
-    """The bytes of each range in turn, while up to `ahead` later ones are on their way."""
-
-    def read(file: File, start: int, end: int) -> bytes:
-        if len(data := storage.read(file.url, start, end)) != end - start:
-            raise changed(file, start + len(data))
-        return data
-
-    pool = ThreadPoolExecutor(min(ahead, 8), "recordbeam-prefetch")
-    pending: collections.deque[Future[bytes]] = collections.deque()
+def in_advance(
+    action: Callable[[T], R], items: Iterable[T], threads: int, ahead: int
+) -> Generator[R, None, None]:
+    """The result for each item in turn, while up to `ahead` later ones are worked on."""
+    pool = ThreadPoolExecutor(threads, "recordbeam-prefetch")
+    pending: collections.deque[Future[R]] = collections.deque()
     try:
-        for piece in ranges:
-            pending.append(pool.submit(read, *piece))
+        for item in items:
+            pending.append(pool.submit(action, item))
             if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def fetch(storage: Storage, ranges: Iterable[Range], ahead: int) -> Generator[bytes, None, None]:
+    """The bytes of each range in turn, while up to `ahead` later ones are on their way."""
+
+    def read(piece: Range) -> bytes:
+        file, start, end = piece
+        if len(data := storage.read(file.url, start, end)) != end - start:
+            raise changed(file, start + len(data))
+        return data
+
+    return in_advance(read, ranges, min(ahead, 8), ahead)
 
 
 def streams(storage: Storage, files: list[File]) -> Iterator["_Joined"]:

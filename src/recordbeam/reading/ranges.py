@@ -11,7 +11,11 @@ import numpy as np
 from recordbeam.dataset.index import shard_offsets
 from recordbeam.dataset.locate import Located
 from recordbeam.dataset.manifest import Shard
+from recordbeam.reading import packs
+from recordbeam.reading.decoding import Decoder, RecordDecoder
+from recordbeam.reading.pictures import ImageDecoder
 from recordbeam.reading.prefetch import changed
+from recordbeam.reading.sample import Sample
 from recordbeam.reading.sources import Blocks, file_blocks
 from recordbeam.storage.files import REMOTE_BLOCK_BYTES, File, Storage
 from recordbeam.storage.urls import shown
@@ -33,6 +37,21 @@ class Range:
     root: str = ""
     shard: Shard | None = None
     rows: range = range(0)
+
+    def samples(self, storage: Storage) -> Iterator[tuple[list[Sample], int]]:
+        """Blocks of samples, each with its stored size. An image's sample holds its bytes."""
+        if self.shard:
+            located, images = Located([self.file]), self.shard.path.endswith(".rec")
+            blocks = self.blocks(storage)
+        else:
+            located, images = packs.identify(storage, Located([self.file]))
+            blocks = file_blocks(storage, located)
+        decoder: Decoder = RecordDecoder()
+        if images:
+            decoder = ImageDecoder(faces=bool(located.spans), decode=False)
+        for place, stored in blocks:
+            found = [decoder.sample(own, place.after(stored, n)) for n, own in enumerate(stored)]
+            yield found, int(stored.nbytes)
 
     def blocks(self, storage: Storage) -> Blocks:
         if not self.shard:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import copy
 import math
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from recordbeam.errors import DataError, UsageError
+from recordbeam.errors import DataError, RecordbeamWarning, UsageError
+from recordbeam.images.kinds import format_of
 from recordbeam.wire import messages, reference
 from recordbeam.wire.casting import cast, unfit_reason
 from recordbeam.wire.rows import Rows, Stack, key_dtype, positional_name
@@ -53,6 +55,16 @@ def stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
 
 
+def require_same_count(data: Any, other: Any, name: str = "the labels") -> None:
+    if other.shape[:1] != data.shape[:1]:
+        turned = other.shape[:1] == data.shape[-1:] or other.shape[-1:] == data.shape[:1]
+        raise DataError(
+            f"the data has the shape {data.shape} and {name} {other.shape}, but each row "
+            f"needs one {'label' if 'labels' in name else 'of each'}."
+            + (" An array looks transposed: rows go on the first axis." if turned else "")
+        )
+
+
 def holds_arrays(items: Sequence[Any]) -> bool:
     return any(getattr(item, "ndim", 0) for item in items)
 
@@ -89,6 +101,23 @@ def _tensor(given: Any, name: str) -> Stack:
     keys = np.asarray(np.ravel_multi_index(coords, entries.shape), key_dtype(math.prod(shape)))
     order = np.argsort(keys)
     return Stack(entries.data[order], np.array([0, len(keys)], np.int64), keys[order], shape)
+
+
+def _tensors(given: Any, group: str) -> dict[str, Tensor]:
+    return _ordered({n: _tensor(t, f'{group} "{n}"') for n, t in by_name(given).items()})
+
+
+def _image_bytes(given: Any) -> bytes | None:
+    """An encoded image, given by itself or in a list as `feature()` returns it."""
+    if isinstance(given, list) and len(given) == 1:
+        given = given[0]
+    return given if isinstance(given, bytes) and format_of(given) else None
+
+
+def _opaque(content: bytes) -> dict[str, Tensor]:
+    value = messages.Record().features["values"]
+    value.bytes.value.append(content)
+    return {"values": Opaque(value.SerializeToString())}
 
 
 def _shape(tensor: Tensor) -> tuple[int, ...]:
@@ -132,13 +161,14 @@ class Sample:
 
     `features` and `labels` are each one tensor, a list of arrays, or a mapping from names to
     tensors. A tensor is an array, a list of numbers, a SciPy sparse matrix or a scalar, which has
-    the shape (1,). Tensors are copied, and keep their types.
+    the shape (1,). Tensors are copied, and keep their types. `features` may also be the bytes of an
+    image file.
 
     Unnamed tensors are called values, values_1, ... A record does not keep an order, so positions
     follow from the names: unnamed tensors first, and then the others sorted.
     """
 
-    __slots__ = ("_features", "_labels", "configuration", "metadata", "uid")
+    __slots__ = ("_features", "_image", "_labels", "configuration", "metadata", "uid")
 
     def __init__(
         self,
@@ -149,10 +179,10 @@ class Sample:
         metadata: str | None = None,
         configuration: str | None = None,
     ) -> None:
-        self._features, self._labels = (
-            _ordered({n: _tensor(t, f'{group} "{n}"') for n, t in by_name(given).items()})
-            for group, given in (("the feature", features), ("the label", labels))
-        )
+        content = _image_bytes(features)
+        self._image = content is not None  # Whether it is written as one of MXNet's records.
+        self._features = _opaque(content) if content else _tensors(features, "the feature")
+        self._labels = _tensors(labels, "the label")
         if not self._features:
             raise UsageError("a sample needs at least one feature tensor.")
         self.uid, self.metadata, self.configuration = uid, metadata, configuration
@@ -215,17 +245,21 @@ class Sample:
     def label_shapes(self) -> list[tuple[int, ...]]:
         return [_shape(tensor) for tensor in self._labels.values()]
 
-    def feature(self, key: int | str = 0) -> Any:
-        """A feature tensor, by position or name.
+    def feature(self, key: int | str | None = None) -> Any:
+        """A feature tensor, by position or name. Without either, the first.
 
         It is an ndarray, a csr_array (of one row, for a sparse vector), or a list of bytes.
         """
-        return _value(_pick(self._features, key, "feature"))
+        if key is None and len(self._features) > 1:
+            _warn_of_others(self._features, "feature")
+        return _value(_pick(self._features, 0 if key is None else key, "feature"))
 
     def label(self, key: int | str | None = None) -> Any:
         """A label tensor, by position or name. By default the first, or None if there is none."""
         if key is None and not self._labels:
             return None
+        if key is None and len(self._labels.keys() - {"qid", "weight"}) > 1:  # LibSVM's extras.
+            _warn_of_others(self._labels, "label")
         return _value(_pick(self._labels, 0 if key is None else key, "label"))
 
     def feature_shape(self, key: int | str = 0) -> tuple[int, ...]:
@@ -283,6 +317,15 @@ class Sample:
         return f"<Sample {', '.join(parts)}{'' if self.uid is None else f', uid {self.uid!r}'}>"
 
 
+def _warn_of_others(tensors: dict[str, Tensor], group: str) -> None:
+    warnings.warn(
+        f"the sample has the {group} tensors {', '.join(tensors)}, and this gives only the first. "
+        f'Name one, as in {group}("{next(iter(tensors))}"), or take them all from .{group}s.',
+        RecordbeamWarning,
+        stacklevel=3,
+    )
+
+
 def _pick(tensors: dict[str, Tensor], key: int | str, group: str) -> Tensor:
     try:
         return tensors[key] if isinstance(key, str) else list(tensors.values())[key]
@@ -306,6 +349,7 @@ def as_sample(value: Any, where: str) -> Sample:
 def sample_of(record: Any, place: object) -> Sample:
     """The sample of a Record. `place` starts any error."""
     sample = Sample.__new__(Sample)
+    sample._image = False
     groups: dict[str, dict[str, Tensor]] = {"features": {}, "label": {}}
     for group, tensors in groups.items():
         values = getattr(record, group)
@@ -322,12 +366,12 @@ def sample_of(record: Any, place: object) -> Sample:
     return sample
 
 
-def bytes_sample(content: bytes, labels: Array, uid: str) -> Sample:
-    """A sample whose one feature holds bytes."""
-    value = messages.Record().features["values"]
-    value.bytes.value.append(content)
-    sample = Sample(0, labels, uid=uid)
-    sample._features = {"values": Opaque(value.SerializeToString())}
+def image_sample(image: bytes | Array, labels: Array, id: int) -> Sample:
+    """The sample of one of MXNet's records, with its pixels or with whatever bytes it holds."""
+    sample = Sample(0 if isinstance(image, bytes) else image, labels, uid=str(id))
+    if isinstance(image, bytes):
+        sample._features = _opaque(image)
+    sample._image = True
     return sample
 
 

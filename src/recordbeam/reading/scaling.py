@@ -36,7 +36,7 @@ class Scaling:
                 value = np.asarray(given)
                 sound = value.dtype.kind in "iuf" and np.isfinite(value).all()
                 if not sound or (name == "std" and not value.all()):
-                    zero = ", and none of them 0" * (name == "std")
+                    zero = ", and none of them 0" if name == "std" else ""
                     raise UsageError(f"{name}={given!r}: give one number or several{zero}.")
 
     @property
@@ -94,8 +94,9 @@ class Scaling:
                 if self.computes:
                     part -= mean
                     part *= factor
-                for channel in range(shape[0] * last):  # Several times faster than all at once.
-                    target[own, channel] = part[:, channel]
+                if last:
+                    for channel in range(shape[0]):  # Several times faster than all at once.
+                        target[own, channel] = part[:, channel]
 
         starts = range(0, rows, step)
         if (count := min(self.threads, len(starts) // 8)) < 2:

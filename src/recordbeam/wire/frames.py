@@ -80,7 +80,7 @@ def parts(record: bytes) -> list[bytes]:
     return found
 
 
-def _step(data: Any, at: int) -> int | str:
+def record_end(data: Any, at: int) -> int | str:
     """The end of the record at `at`, which lies past the data if it is cut; or what is wrong."""
     continued = False
     while at + 8 <= len(data):
@@ -103,7 +103,7 @@ def walk(data: Array) -> Blobs:
         offsets = np.frombuffer(loops.walk_frames(data), np.int64)
     else:
         ends = [0]
-        while isinstance(end := _step(data, ends[-1]), int) and end <= len(data):
+        while isinstance(end := record_end(data, ends[-1]), int) and end <= len(data):
             ends.append(end)
         offsets = np.array(ends, np.int64)
     return Blobs(data[: offsets[-1]], offsets)
@@ -147,7 +147,7 @@ def read_frames(
             yield place, frames
             place = place.after(frames, len(frames))
         rest = data[frames.nbytes : size]
-        if isinstance(fault := _step(rest, 0), str):
+        if isinstance(fault := record_end(rest, 0), str):
             raise _damage(rest, place, fault)
         if len(rest) > 2 * limits.RECORD_BYTES:
             raise too_large(f"{place}: the record")

@@ -43,6 +43,11 @@ def is_image_record(stored: bytes) -> bool:
     return stored[:4] == MAGIC and stored[10:12] == b"\0\0" and length >= least
 
 
+def is_range(stored: bytes) -> bool:
+    """Whether the record is one of InsightFace's ranges."""
+    return stored.startswith(RANGE_START)
+
+
 def escape(payload: bytes) -> bytes:
     """The frames of one record."""
     if len(payload) > limits.RECORD_BYTES:
@@ -76,8 +81,11 @@ def encode(labels: Stack, ids: Sequence[int], images: Blobs) -> Blobs:
     return Blobs.of(records)
 
 
-def parse(stored: bytes, place: object) -> ImageRecord:
-    """The record in these frames. `place` starts any error."""
+def parse(stored: bytes, place: object, *, faces: bool = False) -> ImageRecord:
+    """The record in these frames. `place` starts any error.
+
+    With `faces` it is from an InsightFace pack, where the first label alone is the identity.
+    """
     payload = unescape(stored)
     count = int.from_bytes(payload[:4], "little")
     if (start := HEADER.size + 4 * count) > len(payload):
@@ -86,15 +94,17 @@ def parse(stored: bytes, place: object) -> ImageRecord:
             f"take {start:,}. Copy or write the file again."
         )
     labels = np.frombuffer(payload, "<f4", count or 1, HEADER.size if count else 4).copy()
+    if faces:
+        labels = labels[:1]
     return ImageRecord(labels, HEADER.unpack_from(payload)[2], payload[start:])
 
 
-def parse_all(stored: Blobs, first: Place) -> list[ImageRecord]:
-    return [parse(record, first.after(stored, row)) for row, record in enumerate(stored)]
+def parse_all(stored: Blobs, first: Place, *, faces: bool = False) -> list[ImageRecord]:
+    return [parse(own, first.after(stored, row), faces=faces) for row, own in enumerate(stored)]
 
 
-def label_rows(records: Sequence[ImageRecord], *, faces: bool = False) -> Rows:
-    """The labels as the tensor "values". InsightFace's first label alone is the identity."""
-    labels = [record.labels[:1] if faces else record.labels for record in records]
+def label_rows(records: Sequence[ImageRecord]) -> Rows:
+    """The labels as the tensor "values"."""
+    labels = [record.labels for record in records]
     stack = Stack.of_spans(np.concatenate(labels), offsets_of([len(own) for own in labels]))
     return Rows(len(records), {}, {"values": stack})

@@ -62,7 +62,8 @@ class Stack:
         """
         if not hasattr(array, "tocsr"):
             shape = array.shape[1:]
-            return cls(array.reshape(len(array), math.prod(shape)), shape=shape * (len(shape) > 1))
+            values = array.reshape(len(array), math.prod(shape))
+            return cls(values, shape=shape if len(shape) > 1 else ())
         matrix = array.tocsr()
         if not matrix.has_canonical_format:
             matrix = matrix.copy()

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from recordbeam.errors import NoInputError, UsageError
-from recordbeam.features.vocabulary import in_order
 from recordbeam.formats.batch import BadRow, Packed, TableBatch
 from recordbeam.formats.images.files import ImageReader, ends_task, name_hash
+from recordbeam.formats.ordering import in_order
 from recordbeam.formats.reader import Column, Input, Layout, Selection, Task, Wanted
 from recordbeam.images import kinds
 from recordbeam.storage.urls import basename, parent, shown

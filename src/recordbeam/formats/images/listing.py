@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from recordbeam.formats.images.lists import ListReader
-from recordbeam.formats.reader import Input, Task
+from recordbeam.formats.reader import Input, Layout, Task
 from recordbeam.formats.registry import by_extension
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import File, Storage
@@ -19,10 +19,16 @@ class Listing:
     annotations: list[File] = field(default_factory=list)  # More files that the result rests on.
     warnings: list[str] = field(default_factory=list)
     classes: list[str] | None = None
+    layout: Layout | None = None  # If set, no reader has to describe the inputs.
 
 
-def list_images(storage: Storage, recipe: Recipe, inputs: list[Input]) -> Listing | None:
-    """None for any other input. Otherwise it has taken care of --labels."""
+def list_images(
+    storage: Storage, recipe: Recipe, inputs: list[Input], classes: list[str] | None = None
+) -> Listing | None:
+    """None for any other input. Otherwise it has taken care of --labels.
+
+    `classes` are those of an earlier dataset, whose ids must be kept.
+    """
     if lists := _lists_among(recipe, inputs):
         return Listing("lst", lists, ListReader(storage, recipe, "lst").list_tasks(lists))
     return None

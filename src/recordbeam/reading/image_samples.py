@@ -1,0 +1,63 @@
+"""From samples of images back to MXNet's records."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+import xxhash
+
+from recordbeam.errors import DataError
+from recordbeam.reading.sample import Sample
+from recordbeam.wire import mxnet
+from recordbeam.wire.rows import Blobs, Stack
+from recordbeam.wire.spans import Array, offsets_of
+
+
+def is_image(value: object) -> bool:
+    """Whether it is a sample that was read from an image record, or made from an image's bytes."""
+    return isinstance(value, Sample) and value._image
+
+
+def image_records(samples: Sequence[Sample]) -> Blobs:
+    """A framed record for each sample. Encoded images keep their bytes, and pixels become PNG."""
+    labels = [_labels(sample) for sample in samples]
+    values = np.concatenate([np.empty(0, np.float32), *labels])
+    stack = Stack.of_spans(values, offsets_of([len(own) for own in labels]))
+    images = Blobs.of([_content(sample) for sample in samples])
+    return mxnet.encode(stack, [_id(sample.uid) for sample in samples], images)
+
+
+def _labels(sample: Sample) -> Array:
+    if not sample.num_labels:
+        return np.zeros(1, np.float32)  # MXNet's header always has one.
+    labels = sample.label(0)
+    if sample.num_labels > 1 or not isinstance(labels, np.ndarray) or not labels.size:
+        raise DataError(f"{sample!r}: an image record takes one dense tensor of labels.")
+    return labels.reshape(-1)
+
+
+def _id(uid: str | None) -> int:
+    """The uid if it is a number that fits, and otherwise its hash."""
+    if not uid:
+        return 0
+    if uid.isascii() and uid.isdigit() and len(uid) <= 20 and int(uid) < 2**64:
+        return int(uid)
+    return xxhash.xxh3_64_intdigest(uid.encode(errors="backslashreplace")) >> 11
+
+
+def _content(sample: Sample) -> bytes:
+    image = sample.feature(0) if sample.num_features == 1 else None
+    if isinstance(image, list) and len(image) == 1:
+        return bytes(image[0])
+    if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
+        raise DataError(
+            f"{sample!r} is no image. Give one feature: an image file's bytes, or uint8 pixels "
+            "of the shape (height, width, 3)."
+        )
+    from PIL import Image
+
+    out = io.BytesIO()
+    Image.fromarray(image).save(out, "PNG", compress_level=3)
+    return out.getvalue()
