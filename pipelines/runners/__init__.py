@@ -13,7 +13,7 @@ __all__ = ["Runner", "choose"]
 _CLASSES = {
     "DirectRunner": "Local",
     "DataflowRunner": "Dataflow",
-    "FlinkRunner": "Portable",
+    "FlinkRunner": "Flink",
     "PortableRunner": "Portable",
     "DaskRunner": "Dask",
 }

@@ -1,5 +1,6 @@
 """What the launcher asks of every runner."""
 
+import contextlib
 import re
 import tempfile
 from pathlib import Path
@@ -31,9 +32,13 @@ class Runner:
     in_process = False  # Whether the workers are threads here, and so share progress and secrets.
     on_this_machine = False
     cannot_detach = ""  # The reason.
+    closed = False
 
     def __init__(self, name: str, options: Any, recipe: Recipe, storage: Storage) -> None:
-        self.name, self.options, self.workers = name, options, recipe.workers
+        self.name = name
+        self.options = options
+        self.workers = recipe.workers
+        self.started = contextlib.ExitStack()  # What this process started for the job.
         self.urls = [*recipe.inputs, *filter(None, (recipe.labels, recipe.output))]
         self.detached = bool(options.view_as(views.StandardOptions).no_wait_until_finish)
         self.result: Any = None
@@ -85,15 +90,27 @@ class Runner:
         except Exception:
             return True
 
-    def cancel(self) -> None:
+    def cancel(self) -> bool:
+        """Whether the runner is known to have taken the request."""
         self.result.cancel()
+        return True
 
     def close(self) -> None:
-        """Ends whatever this process started for the job."""
+        self.closed = True
+        self.started.close()
 
     @property
     def title(self) -> str:
         return f"the job on {self.name}"
+
+    @property
+    def page(self) -> str | None:
+        """The web page that shows the job."""
+        return None
+
+    @property
+    def how_to_cancel(self) -> str:
+        return "Cancel it on the cluster."
 
 
 class Staged(Runner):
@@ -101,7 +118,13 @@ class Staged(Runner):
 
     own_image = False
 
+    def name_job(self, job: Job) -> None:
+        cloud = self.options.view_as(views.GoogleCloudOptions)  # Every runner reads it there.
+        cloud.job_name = cloud.job_name or f"recordbeam-{job.run[-12:]}"
+        self.job_name: str = cloud.job_name
+
     def submit(self, job: Job) -> None:
+        self.name_job(job)
         setup = self.options.view_as(views.SetupOptions)
         image = self.own_image or self.options.view_as(views.WorkerOptions).sdk_container_image
         packages = setup.extra_packages or []

@@ -19,7 +19,6 @@ from recordbeam.transforms.workers import version_check
 class Dask(Runner):
     def configure(self) -> None:
         self._own = self.options.view_as(DaskOptions)
-        self._open = contextlib.ExitStack()
         if not (self._own.address or self._own.scheduler_file):
             self.on_this_machine = True
             self.cannot_detach = "without --dask_client_address, the cluster is this process's"
@@ -32,19 +31,16 @@ class Dask(Runner):
     def submit(self, job: Job) -> None:
         own = self._own
         if self.cannot_detach:
-            own.address = self._open.enter_context(local(self.workers or cores()))
+            own.address = self.started.enter_context(local(self.workers or cores()))
         with connect(own.address, own.scheduler_file, own.timeout) as client:
             threads = prepare(client, self.urls)
         # Tasks fall into lanes by a hash, so there are spare ones. Each costs scheduling time.
         own.npartitions = own.npartitions or self.workers or min(4 * threads, max(threads, 128))
         own.partition_size = None
         super().submit(job)
-        self._open.callback(self.result.client.close)
+        self.started.callback(self.result.client.close)
         if self.detached:
             distributed.fire_and_forget(self.result.futures)
-
-    def close(self) -> None:
-        self._open.close()
 
 
 @contextlib.contextmanager

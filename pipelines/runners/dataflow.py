@@ -1,10 +1,10 @@
 """Google Cloud Dataflow."""
 
 from apache_beam.options import pipeline_options as views
+from apache_beam.runners.dataflow.dataflow_runner import DataflowRuntimeException
 
 from recordbeam.errors import RunnerError, UsageError
 from recordbeam.pipelines.runners.base import Staged
-from recordbeam.planning.job import Job
 
 
 class Dataflow(Staged):
@@ -27,14 +27,7 @@ class Dataflow(Staged):
         pool = self.options.view_as(views.WorkerOptions)
         pool.max_num_workers = pool.max_num_workers or self.workers
 
-    def submit(self, job: Job) -> None:
-        cloud = self.options.view_as(views.GoogleCloudOptions)
-        cloud.job_name = cloud.job_name or f"recordbeam-{job.run[:12]}"
-        super().submit(job)
-
     def wait(self) -> None:
-        from apache_beam.runners.dataflow.dataflow_runner import DataflowRuntimeException
-
         try:
             super().wait()
         except DataflowRuntimeException as error:
@@ -47,3 +40,19 @@ class Dataflow(Staged):
     @property
     def title(self) -> str:
         return f"the Dataflow job {self.result.job_id()}"
+
+    @property
+    def page(self) -> str:
+        cloud = self.options.view_as(views.GoogleCloudOptions)
+        return (
+            f"https://console.cloud.google.com/dataflow/jobs/{cloud.region}/{self.result.job_id()}"
+            f"?project={cloud.project}"
+        )
+
+    @property
+    def how_to_cancel(self) -> str:
+        cloud = self.options.view_as(views.GoogleCloudOptions)
+        return (
+            f"Cancel it with: gcloud dataflow jobs cancel {self.result.job_id()} "
+            f"--project={cloud.project} --region={cloud.region}"
+        )

@@ -1,6 +1,10 @@
-"""Any runner behind Beam's job service."""
+"""Any runner behind Beam's job service, such as Spark. Flink builds on this."""
 
+import grpc
 from apache_beam.options import pipeline_options as views
+from apache_beam.portability.api import beam_fn_api_pb2_grpc
+from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer
+from apache_beam.utils import thread_pool_executor
 
 from recordbeam.errors import RunnerError, UsageError
 from recordbeam.pipelines.runners.base import Staged, is_this_machine
@@ -8,46 +12,58 @@ from recordbeam.planning.job import Job
 
 
 class Portable(Staged):
-    """Flink, and any other runner behind Beam's job service."""
-
     def configure(self) -> None:
-        portable = self.options.view_as(views.PortableOptions)
-        flink = self.options.view_as(views.FlinkRunnerOptions)
-        if self.name == "PortableRunner" and not portable.job_endpoint:
+        address = self.options.view_as(views.PortableOptions).job_endpoint
+        if not address:
             raise UsageError("PortableRunner needs its job server: -- --job_endpoint=HOST:PORT.")
-        embedded = self.name == "FlinkRunner" and flink.flink_master in ("[local]", "[auto]")
-        kind = (portable.environment_type or ("LOOPBACK" if embedded else "DOCKER")).upper()
-        address = portable.job_endpoint or ("localhost" if embedded else flink.flink_master)
-        debug = self.options.view_as(views.DebugOptions)
-        self.in_process = kind == "LOOPBACK" and not debug.lookup_experiment(
-            "use_loopback_process_worker"
-        )
-        self.on_this_machine = kind == "LOOPBACK" or (kind != "DOCKER" and is_this_machine(address))
-        self.own_image = kind == "DOCKER" and bool(
-            portable.environment_config
-            or portable.lookup_environment_option("docker_container_image")
-        )
-        if kind == "LOOPBACK":
+        self.configure_workers(address, default_kind="DOCKER")
+
+    def configure_workers(self, address: str, default_kind: str) -> None:
+        """From Beam's --environment_type, and the address of what starts the workers."""
+        portable = self.options.view_as(views.PortableOptions)
+        self.kind = (portable.environment_type or default_kind).upper()
+        if self.kind == "LOOPBACK":
+            debug = self.options.view_as(views.DebugOptions)
+            self.in_process = not debug.lookup_experiment("use_loopback_process_worker")
+            self.on_this_machine = True
             self.cannot_detach = "LOOPBACK workers are part of this process"
-        elif not portable.job_endpoint and (embedded or not flink.flink_submit_uber_jar):
-            self.cannot_detach = (
-                "its job server is part of this process. Add --flink_submit_uber_jar, or name a "
-                "running one with --job_endpoint"
-            )
-        if self.workers and flink.parallelism == -1:  # Without it, Flink uses one slot.
+        elif self.kind == "DOCKER":
+            image = portable.lookup_environment_option("docker_container_image")
+            self.own_image = bool(portable.environment_config or image)
+        else:
+            self.on_this_machine = is_this_machine(address)
+        flink = self.options.view_as(views.FlinkRunnerOptions)
+        if self.workers and flink.parallelism == -1:
             flink.parallelism = self.workers
 
     def submit(self, job: Job) -> None:
-        import grpc
-
+        portable = self.options.view_as(views.PortableOptions)
+        if self.kind == "LOOPBACK":
+            portable.environment_type = "EXTERNAL"
+            portable.environment_config = self._start_worker_pool()
         try:
             super().submit(job)
         except grpc.FutureTimeoutError:
-            address = self.options.view_as(views.PortableOptions).job_endpoint or "its port"
             raise RunnerError(
-                f"no job server answers at {address}. Start it, or check --job_endpoint."
+                f"no job server answers at {portable.job_endpoint}. Start it, or check "
+                "--job_endpoint."
             ) from None
+
+    def _start_worker_pool(self) -> str:
+        """Beam's own pool for LOOPBACK would run code for anyone on the network who asks."""
+        pool = BeamFnExternalWorkerPoolServicer(use_process=not self.in_process)
+        server = grpc.server(thread_pool_executor.shared_unbounded_instance())
+        beam_fn_api_pb2_grpc.add_BeamFnExternalWorkerPoolServicer_to_server(pool, server)
+        port = server.add_insecure_port("localhost:0")
+        server.start()
+        self.started.callback(server.stop, 1)
+        return f"localhost:{port}"
+
+    def cancel(self) -> bool:
+        """A job server says "cancelled" once it has stopped waiting, even if the job goes on."""
+        self.result.cancel()
+        return False
 
     @property
     def title(self) -> str:
-        return f"the job {self.result._job_id}"
+        return f"the job {self.job_name} ({self.result._job_id} to the job server)"

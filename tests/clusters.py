@@ -1,0 +1,136 @@
+"""A real Flink cluster and Beam's job servers, as processes on loopback. `make jars` has them."""
+
+import contextlib
+import json
+import os
+import shutil
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from stores import free_port, process, wait_for
+
+HERE = Path(__file__).parent / "runners"
+ON_LOOPBACK = HERE / "on_loopback.py"
+PATIENCE = 600  # Seconds. Only a failing test waits that long.
+SMALL_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true"]
+OPENED = ["lang", "lang.invoke", "net", "nio", "util", "util.concurrent"]
+JAVA = [
+    "java",
+    *SMALL_JVM,
+    "-Xmx1g",
+    "--add-opens=java.base/sun.nio.ch=ALL-UNNAMED",
+    *(f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in OPENED),
+]
+
+
+def jar(name):
+    if not shutil.which("java"):
+        pytest.skip("Java is not installed")
+    path = Path(os.environ.get("RECORDBEAM_JARS", ""), f"{name}.jar")
+    if not path.exists():
+        pytest.skip(f"{name}.jar is not in RECORDBEAM_JARS: make test fetches it, with Maven")
+    return path
+
+
+def worker_pool(python, port, folder, environment):
+    """As Beam's image with --worker_pool: each worker installs what the job has staged."""
+    boot = folder / "boot"
+    boot.write_text(f'#!/bin/sh\nexec "{python}" "{HERE}/boot.py" "$@" >&2\n')
+    boot.chmod(0o755)
+    return process(
+        *[python, ON_LOOPBACK, "apache_beam.runners.worker.worker_pool_main"],
+        *["--service_port", port, f"--container_executable={boot}"],
+        log=folder / "workers.log",
+        port=port,
+        cwd=folder,
+        env=environment,
+    )
+
+
+def job_server(name, port, folder, *arguments, **options):
+    ports = ["--job-port", port, "--artifact-port", 0, "--expansion-port", 0]
+    return process(
+        *[*JAVA, f"-Djava.io.tmpdir={folder}", "-jar", jar(name), "--job-host", "localhost"],
+        *[*ports, "--artifacts-dir", folder / "artifacts", *arguments],
+        log=folder / "job-server.log",
+        port=port,
+        cwd=folder,
+        **options,
+    )
+
+
+class Flink(contextlib.ExitStack):
+    """A job manager. Task managers of one slot are added to it."""
+
+    def __init__(self, folder, settings=()):
+        super().__init__()
+        self.folder = folder
+        self.port = free_port()
+        self.address = f"localhost:{self.port}"
+        self.settings = {
+            "rest.port": self.port,
+            "jobmanager.rpc.port": free_port(),
+            "io.tmp.dirs": folder,
+            "web.tmpdir": folder,
+            **SETTINGS,
+            **dict(settings),
+        }
+
+    def start(self, name, main, environment=None, port=None):
+        (folder := self.folder / name).mkdir()
+        lines = [f"{key}: {value}\n" for key, value in self.settings.items()]
+        (folder / "config.yaml").write_text("".join(lines))
+        command = [*JAVA, f"-Djava.io.tmpdir={folder}", "-cp", jar("flink")]
+        command += [f"org.apache.flink.runtime.{main}", "--configDir", folder]
+        return self.enter_context(process(*command, log=folder / "log", port=port, env=environment))
+
+    def start_job_manager(self):
+        self.start("jobmanager", "entrypoint.StandaloneSessionClusterEntrypoint", port=self.port)
+
+    def start_task_manager(self, name, environment=None):
+        return self.start(name, "taskexecutor.TaskManagerRunner", environment)
+
+    def get(self, path):
+        with urllib.request.urlopen(f"http://{self.address}/{path}", timeout=PATIENCE) as answer:
+            return json.load(answer)
+
+    def wait_for_slots(self, count):
+        def ready():
+            with contextlib.suppress(OSError):
+                return self.get("overview")["slots-available"] == count
+
+        wait_for(ready, PATIENCE)
+
+    def states(self):
+        """Of every job, by its id."""
+        return {job["jid"]: job["state"] for job in self.get("jobs/overview")["jobs"]}
+
+
+SETTINGS = {
+    "rest.address": "localhost",
+    "rest.bind-address": "localhost",
+    "jobmanager.rpc.address": "localhost",
+    "jobmanager.bind-host": "localhost",
+    "taskmanager.host": "localhost",
+    "taskmanager.bind-host": "localhost",
+    # On a busy machine, nothing is lost for being slow. A dead task manager refuses connections.
+    "pekko.ask.timeout": "5 min",
+    "heartbeat.interval": "1 s",
+    "heartbeat.timeout": "5 min",
+    "web.refresh-interval": "200 ms",
+    # Flink's start scripts would work these out.
+    "taskmanager.numberOfTaskSlots": 1,
+    "taskmanager.cpu.cores": 1,
+    "taskmanager.memory.framework.heap.size": "128m",
+    "taskmanager.memory.framework.off-heap.size": "128m",
+    "taskmanager.memory.task.heap.size": "512m",
+    "taskmanager.memory.task.off-heap.size": "0m",
+    "taskmanager.memory.managed.size": "256m",
+    "taskmanager.memory.network.min": "64m",
+    "taskmanager.memory.network.max": "64m",
+    "taskmanager.memory.jvm-metaspace.size": "256m",
+    "taskmanager.memory.jvm-overhead.min": "192m",
+    "taskmanager.memory.jvm-overhead.max": "192m",
+}
