@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from recordbeam.dataset.columns import Block, Columns
+from recordbeam.preparing.steps import Steps
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class State:
     classes: list[str] | None = None
     index_base: int | None = None
     fitted: bool = True
+    steps: Steps = field(default_factory=list)  # The lookups and derived columns.
 
     def blocks(self) -> Iterator[Block]:
         for tensors in (self.columns.features, self.columns.labels):

@@ -3,7 +3,7 @@
 import difflib
 import fnmatch
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from recordbeam.errors import UsageError
 from recordbeam.wording import listed
@@ -15,11 +15,27 @@ def folded(name: str) -> str:
 
 
 class Selector:
-    """Finds columns among `names`. Those in `by_name_only` have no position and match no glob."""
+    """Finds columns among `names`, and among others that have no position.
 
-    def __init__(self, names: Sequence[str], by_name_only: Sequence[str] = ()) -> None:
-        self._names = list(names)
-        self._all = [*names, *by_name_only]
+    Those in `added` match a name or a glob, and those in `by_name_only` only a name. `parents`
+    gives the top-level column of each nested field, such as "user" for "user.geo.lat". That
+    column has the position, and stands for all its fields.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        by_name_only: Sequence[str] = (),
+        parents: Mapping[str, str] | None = None,
+        added: Sequence[str] = (),
+    ) -> None:
+        self._parents = parents or {}
+        fields: dict[str, list[str]] = {}
+        for name in names:
+            fields.setdefault(self._parents.get(name, name), []).append(name)
+        self._by_position = list(fields.values())
+        self._by_glob = fields | {name: [name] for name in added}
+        self._all = [*names, *added, *by_name_only]
         self._exact = set(self._all)
         self._folded: dict[str, list[str]] = {}
         for name in self._all:
@@ -37,15 +53,19 @@ class Selector:
         if (name := self.named(spec)) is not None:
             return [name]
         spec = spec.strip()
+        prefix = f"{folded(spec)}."
+        if fields := [name for name in self._parents if folded(name).startswith(prefix)]:
+            return fields
+        count = len(self._by_position)
         if re.fullmatch(r"-?\d{1,9}", spec):
-            inside = -len(self._names) <= int(spec) < len(self._names)
-            return [self._names[int(spec)]] if inside else []
+            return list(self._by_position[int(spec)]) if -count <= int(spec) < count else []
         if ends := re.fullmatch(r"(-?\d{1,9})?:(-?\d{1,9})?", spec):
             start, stop = (int(end) if end else None for end in ends.groups())
-            return self._names[start:stop] if (stop or 0) <= len(self._names) else []
-        return [name for name in self._names if fnmatch.fnmatchcase(name, spec)] or [
-            name for name in self._names if fnmatch.fnmatchcase(folded(name), folded(spec))
-        ]
+            if (stop or 0) > count:
+                return []
+            return [name for own in self._by_position[start:stop] for name in own]
+        found = [name for top in _matching(self._by_glob, spec) for name in self._by_glob[top]]
+        return found or _matching(self._parents, spec)
 
     def select(self, specs: Iterable[str], flag: str | None) -> list[str]:
         """The columns of a COLS option, once each. With a `flag`, every part must match."""
@@ -62,3 +82,9 @@ class Selector:
                     )
                 chosen |= dict.fromkeys(found)
         return list(chosen)
+
+
+def _matching(names: Collection[str], glob: str) -> list[str]:
+    """Letter case counts only if some name matches with it."""
+    found = [name for name in names if fnmatch.fnmatchcase(name, glob)]
+    return found or [name for name in names if fnmatch.fnmatchcase(folded(name), folded(glob))]

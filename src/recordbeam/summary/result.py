@@ -12,9 +12,8 @@ from recordbeam.dataset.manifest import read_entry
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.features.state import State
 from recordbeam.features.tally import Tally
-from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import Storage
-from recordbeam.summary.verdict import verdict_on
+from recordbeam.summary.verdict import verdict_of
 from recordbeam.summary.warnings import warnings_about
 
 
@@ -108,13 +107,7 @@ def summarise(
         )
         for name, shards in manifest.channels.items()
     }
-    recipe = Recipe(
-        algorithm=manifest.recipe.get("algorithm"), objective=manifest.recipe.get("objective")
-    )
-    shards = {name: channel.shards for name, channel in channels.items()}
-    verdict = verdict_on(
-        recipe, statistics.facts, shards, dataset.root, manifest.content_type, manifest.classes
-    )
+    verdict = verdict_of(dataset, statistics.facts)
     return BuildResult(
         changed=changed,
         feature_dim=manifest.feature_dim,
