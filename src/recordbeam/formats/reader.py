@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import abc
+import collections
+import contextlib
+import heapq
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-from recordbeam.errors import DataError
+from recordbeam.errors import DataError, UsageError
 from recordbeam.formats.batch import BadRow, TableBatch
 from recordbeam.formats.registry import COMPRESSED
 from recordbeam.recipe.options import Recipe
@@ -20,6 +23,8 @@ Batch = TableBatch  # The name that readers outside this package know it by.
 # The columns to read, each as "number", "text", "vector" or "spelled". The last is for numbers
 # whose spelling may be needed: they come as text, in a type of the file's own, or in a `Matrix`.
 Wanted = Mapping[str, str]
+BlankLines = list[tuple[int, int]]  # For each: the rows before it, and its line.
+ENOUGH_CELLS = 100  # To tell what a column holds.
 RECORDS = "\0records"  # Wanted by rounds that write. Others may be spared the making of images.
 
 
@@ -86,6 +91,11 @@ class Column:
     folder: bool = False  # From a key=value folder.
     about: str = ""  # For messages: why it cannot be a feature as it is.
     parent: str = ""  # The nested column, at the top level, that it is a field of.
+    added: bool = False  # Made by a lookup or an expression, so it has no position.
+    lists: bool = False  # Whether some of its numbers are several, with blanks between them.
+    doubt: str = ""  # For a warning: why its numbers may not be meant as numbers.
+    stored: Any = None  # Its type in the file, for its reader.
+    evidence: int = ENOUGH_CELLS  # The cells that its kind rests on.
 
 
 @dataclass(frozen=True)
@@ -100,11 +110,16 @@ class Layout:
 
     @property
     def names(self) -> list[str]:
-        return [column.name for column in self.columns if not column.folder]
+        return [column.name for column in self.columns if not (column.folder or column.added)]
 
     @property
     def parents(self) -> dict[str, str]:
         return {column.name: column.parent for column in self.columns if column.parent}
+
+    def selector(self) -> Selector:
+        folders = [column.name for column in self.columns if column.folder]
+        added = [column.name for column in self.columns if column.added]
+        return Selector(self.names, folders, self.parents, added)
 
 
 @dataclass(frozen=True)
@@ -156,6 +171,26 @@ class Reader(abc.ABC):
     def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[TableBatch]:
         """The task's rows in bounded batches, the same ones each time."""
 
+    def layout(self, inputs: Sequence[Input], known: Sequence[list[str]]) -> Layout | None:
+        """That of the first file with rows. Where it shows too little, the largest have a say."""
+        rest = iter([input for input in inputs if input.file.size])
+        layout = next(filter(None, (self.describe(input, known) for input in rest)), None)
+        if layout is None:
+            return None
+        samples = {folded(column.name): [column] for column in layout.columns}
+        for input in heapq.nlargest(8, rest, key=lambda input: input.file.size):
+            if all(sum(c.evidence for c in own) >= ENOUGH_CELLS for own in samples.values()):
+                break
+            with contextlib.suppress(DataError, UsageError):  # Reading the file will raise it.
+                other = self.describe(input, [layout.names])
+                for column in other.columns if other else ():
+                    samples.get(folded(column.name), []).append(column)
+        columns = [_likeliest(c, samples[folded(c.name)][1:]) for c in layout.columns]
+        return replace(layout, columns=columns)
+
+    def blank_lines(self, input: Input, layout: Layout) -> BlankLines:
+        return []
+
     def select(self, inputs: Sequence[Input]) -> Selection:
         return Selection(list(inputs))
 
@@ -190,7 +225,12 @@ class Reader(abc.ABC):
         return layout
 
     def match(
-        self, input: Input, names: Sequence[str], layout: Layout, wanted: Wanted
+        self,
+        input: Input,
+        names: Sequence[str],
+        layout: Layout,
+        wanted: Wanted,
+        parents: Mapping[str, str] | None = None,
     ) -> list[str]:
         """This file's name for each wanted column. No column may go missing or unnoticed."""
         if list(names) == layout.names:
@@ -202,18 +242,39 @@ class Reader(abc.ABC):
                 f"{input.shown}: it has no column {listed(missing)}; its columns are "
                 f"{listed(names)}. Give every file the same columns."
             )
-        if extra := self.unexpected(names, layout):
+        if extra := self.unexpected(names, layout, parents):
             raise DataError(
                 f"{input.shown}: it has the column {listed(extra)}, which the first file lacks. "
                 "Leave it out with --drop or --features, or add it to every file."
             )
         return [name for name in found if name is not None]
 
-    def unexpected(self, names: Sequence[str], layout: Layout) -> list[str]:
+    def unexpected(
+        self, names: Sequence[str], layout: Layout, parents: Mapping[str, str] | None = None
+    ) -> list[str]:
         """The names that would be features, had the first file had them."""
         if self.recipe.features or self.recipe.tensor:
             return []
         expected = {folded(column.name) for column in layout.columns}
         extra = [name for name in names if folded(name) not in expected]
-        dropped = Selector(names).select(self.recipe.drop, None) if extra else []
+        dropped = Selector(names, (), parents).select(self.recipe.drop, None) if extra else []
         return [name for name in extra if name not in dropped]
+
+
+def _likeliest(first: Column, others: Sequence[Column]) -> Column:
+    """The column as most of its cells show it, from the samples of several files."""
+    if first.evidence >= ENOUGH_CELLS:
+        return replace(first, evidence=ENOUGH_CELLS)
+    samples = [first, *others]
+    votes: collections.Counter[Any] = collections.Counter()
+    for column in samples:
+        votes[column.kind, column.shape] += column.evidence
+    best = max(samples, key=lambda column: (votes[column.kind, column.shape], column.evidence > 0))
+    return replace(
+        best,
+        name=first.name,
+        parent=first.parent,
+        lists=any(column.lists for column in samples),
+        doubt=next((column.doubt for column in samples if column.doubt), ""),
+        evidence=ENOUGH_CELLS,
+    )
