@@ -20,6 +20,7 @@ from recordbeam.reading.sample import (
     as_sample,
     is_record,
     record_of,
+    require_same_count,
     split,
     storable,
 )
@@ -131,16 +132,6 @@ def _write_all(file: Any, blocks: Iterable[Blobs]) -> int:
             rest = rest[len(rest) if written is None else written :]
         count += len(block)
     return count
-
-
-def require_same_count(data: Any, other: Any, name: str = "the labels") -> None:
-    if other.shape[:1] != data.shape[:1]:
-        turned = other.shape[:1] == data.shape[-1:] or other.shape[-1:] == data.shape[:1]
-        raise DataError(
-            f"the data has the shape {data.shape} and {name} {other.shape}, but each row "
-            f"needs one {'label' if 'labels' in name else 'of each'}."
-            + (" An array looks transposed: rows go on the first axis." if turned else "")
-        )
 
 
 def array_rows(data: Any, labels: Any = None) -> Rows:

@@ -120,3 +120,16 @@ def test_the_sdks_predictor_takes_the_serializers(sdk):
     request = invoke.call_args.kwargs
     assert request["ContentType"] == request["Accept"] == "application/x-recordio-protobuf"
     assert request["Body"].read() == sdk.RecordSerializer().serialize(X[0]).read()
+
+
+@pytest.mark.parametrize("payload", [b"", b"a", b"abcd", b"abcde"])
+def test_a_payload_is_framed_as_the_sdk_frames_it(sdk, payload):
+    from sagemaker.serializer_utils import _write_recordio as original
+
+    from recordbeam.compat.sagemaker import _write_recordio
+
+    ours = io.BytesIO()
+    theirs = io.BytesIO()
+    _write_recordio(ours, payload)
+    original(theirs, payload)
+    assert ours.getvalue() == theirs.getvalue()

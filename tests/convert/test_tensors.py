@@ -70,3 +70,26 @@ def test_one_hot_labels_are_judged_row_by_row():
 def test_a_fault_is_named_with_its_place(call, message):
     with pytest.raises(rb.RecordbeamError, match=message):
         call()
+
+
+def test_a_checked_row_becomes_numbers():
+    schema = rb.Schema(
+        [
+            {"name": "size", "type": "category", "categories": ["small", "large"]},
+            {"name": "grade", "type": "category", "categories": [10, 20]},
+            {"name": "at", "type": "time"},
+            {"name": "price", "type": "float", "nullable": True},
+            {"name": "pair", "type": "array", "shape": [2], "nullable": True},
+            {"name": "new", "type": "boolean"},
+            {"name": "nothing", "type": "null"},
+        ]
+    )
+    row = schema.check(["large", "20", "1970-01-02T00:00:00Z", "", None, "yes", ""])
+    expected = [1, 20, 86_400_000, np.nan, np.nan, np.nan, 1, np.nan]
+    np.testing.assert_array_equal(to_vector(row), expected)
+    np.testing.assert_array_equal(to_matrix([row, row]), [expected] * 2)
+
+
+def test_records_that_each_hold_a_matrix_are_stacked():
+    records = [[np.array([[1, 2], [3, 4]])], [np.array([[5, 6]])], [7, 8]]
+    assert to_matrix(records).tolist() == [[1, 2], [3, 4], [5, 6], [7, 8]]

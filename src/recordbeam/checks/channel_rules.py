@@ -43,7 +43,7 @@ class Dataset:
     def of(cls, snapshot: Snapshot) -> Dataset:
         manifest = snapshot.manifest
         rows = {name: manifest.rows(name) for name in manifest.channels}
-        return cls(rows, (), manifest.recipe)
+        return cls(rows, list(manifest.side_channels), manifest.recipe)
 
 
 def channel_rows(channels: Mapping[str, Channel], dataset: Dataset | None) -> dict[str, int]:

@@ -92,7 +92,8 @@ def verify(
     result.settle()
     if not as_json:
         for found in result.channels.values():
-            rows, files = counted(found["rows"], "record"), counted(found["shards"], "file")
+            rows = counted(found["rows"], "record")
+            files = counted(found["shards"], "file")
             print(f"{found['path']}: ok, {rows} in {files}, {size_text(found['bytes'])}")
         if result.verdict:
             print(result.verdict.text())
@@ -110,7 +111,14 @@ def export(
     ],
     join: Annotated[
         str | None,
-        typer.Option(metavar="DATASET", help="Put a batch transform's output beside its ids."),
+        typer.Option(metavar="DATASET", help="PATH holds a model's answers: add the rows' ids."),
+    ] = None,
+    with_labels: Annotated[
+        bool, typer.Option("--with-labels", help="With --join, add each row's true label.")
+    ] = False,
+    rows: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="With --join, the raw rows that a response answers."),
     ] = None,
     format: Annotated[
         str | None,
@@ -127,23 +135,26 @@ def export(
     Examples:
       recordbeam export out/train -o train.parquet
       recordbeam export s3://bucket/predictions/ --join out -o scores.csv
+      recordbeam export response.json --join out --rows new.csv -o scores.csv
       recordbeam export train.rec -o photos
       recordbeam export train.rec -o train.idx
     """
     from recordbeam.exporting import export as exporting
     from recordbeam.storage.urls import absolute, shown
 
-    rows = exporting.export(
+    count = exporting.export(
         path,
         output,
         join=join,
+        with_labels=with_labels,
+        rows=rows,
         format=format,
         index_base=index_base,
         channel=channel,
         version=version,
         storage_options=storage_option,
     )
-    print(f"Wrote {counted(rows, 'row')} to {shown(absolute(output))}")
+    print(f"Wrote {counted(count, 'row')} to {shown(absolute(output))}")
 
 
 def report(

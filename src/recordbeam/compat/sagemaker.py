@@ -22,6 +22,7 @@ __all__ = [
     "Record",
     "RecordDeserializer",
     "RecordSerializer",
+    "_write_recordio",
     "read_recordio",
     "read_records",
     "write_numpy_to_dense_tensor",
@@ -30,7 +31,8 @@ __all__ = [
 
 
 def _write(file: IO[bytes], array: Any, labels: Any) -> None:
-    array, label_dtype = as_numbers(array, "the array"), None
+    array = as_numbers(array, "the array")
+    label_dtype = None
     if array.ndim != 2:
         raise DataError(f"Array must be a Matrix, but has the shape {array.shape}.")
     if labels is not None:
@@ -56,6 +58,11 @@ def write_spmatrix_to_sparse_tensor(file: IO[bytes], array: Any, labels: Any = N
     if not hasattr(array, "tocsr"):
         raise TypeError("Array must be sparse. Use write_numpy_to_dense_tensor.")
     _write(file, array, labels)
+
+
+def _write_recordio(f: IO[bytes], data: bytes) -> None:
+    """Writes one payload in its frame. The name is private in the SDK, but scripts import it."""
+    f.write(frames.frame(bytes(data)))
 
 
 def read_recordio(f: IO[bytes]) -> Iterator[bytes]:

@@ -50,6 +50,14 @@ def _number(value: Any) -> int | float:
     raise Unfit("is not a number")
 
 
+def _is_number(text: str) -> bool:
+    try:
+        _number(text)
+    except Unfit:
+        return False
+    return True
+
+
 def boolean(value: Any) -> bool:
     if isinstance(value, numbers.Real | np.bool_) and value in (0, 1):
         return bool(value)
@@ -187,6 +195,20 @@ class Column:
             return np.float32(value) if self.type == "float" else float(value)
         return value
 
+    def number(self, value: Any) -> Any:
+        """What a value from `typed` stands for in a tensor.
+
+        A missing value is NaN, and a time is its milliseconds since 1970. A category is its
+        position, unless all of the column's categories spell numbers.
+        """
+        if value is None:
+            return np.full(np.abs(self.shape or ()).astype(int), np.nan)
+        if isinstance(value, dt.datetime):
+            return (_time(value) - EPOCH) // dt.timedelta(milliseconds=1)
+        if self.categories and value in self._known and not all(map(_is_number, self.categories)):
+            return self.categories.index(value)
+        return value
+
     def _within(self, least: Any, greatest: Any, verb: str) -> None:
         if self.min is not None and least < self.min:
             raise Unfit(f"{verb} below the minimum {self.min}")
@@ -196,7 +218,9 @@ class Column:
     def _category(self, name: str) -> str:
         if name in self._known:
             return name
-        listed = ", ".join((self.categories or ())[:10]) + ", ..." * (len(self._known) > 10)
+        listed = ", ".join((self.categories or ())[:10])
+        if len(self._known) > 10:
+            listed += ", ..."
         raise Unfit(f"is not one of the categories {listed}")
 
     def _array(self, value: Any) -> Any:

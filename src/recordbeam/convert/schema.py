@@ -19,6 +19,17 @@ _OPTIONS = ("min", "max", "categories", "shape", "nullable")
 _FORM = 'Write "columns:", and under it entries such as "- {name: age, type: int, min: 0}"'
 
 
+class CheckedRow(list[Any]):
+    """A list that knows its columns, so that the converters can make numbers of its values."""
+
+    columns: tuple[Column, ...] = ()
+
+    def numbers(self) -> list[Any]:
+        if len(self) != len(self.columns):  # It was changed since.
+            return list(self)
+        return [column.number(value) for column, value in zip(self.columns, self, strict=True)]
+
+
 class Schema:
     """Typed columns, in order.
 
@@ -89,7 +100,8 @@ class Schema:
             raise DataError(
                 f"the row has {len(values)} values, but the schema has {len(self)} columns."
             )
-        typed = []
+        typed = CheckedRow()
+        typed.columns = self.columns
         for position, (column, value) in enumerate(zip(self.columns, values, strict=True)):
             try:
                 typed.append(column.typed(value))

@@ -30,7 +30,8 @@ def check_table(schema: Schema, table: pa.Table) -> list[tuple[str, Array, str]]
         suspects = np.flatnonzero(~_surely_fit(column, values))
         if not len(suspects):
             continue
-        values, codes = values.take(suspects), np.arange(len(suspects))
+        values = values.take(suspects)
+        codes = np.arange(len(suspects))
         with contextlib.suppress(pa.ArrowNotImplementedError):  # Lists are checked one by one.
             encoded = pc.dictionary_encode(values, null_encoding="encode")
             values, codes = encoded.dictionary, encoded.indices.to_numpy()
@@ -60,7 +61,8 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def _surely_fit(column: Column, values: pa.Array) -> Array:
-    kind, types = values.type, pa.types
+    kind = values.type
+    types = pa.types
     is_text = types.is_string(kind) or types.is_large_string(kind)
     is_binary = types.is_binary(kind) or types.is_large_binary(kind)
     is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from recordbeam.convert.schema import CheckedRow
 from recordbeam.errors import DataError, UsageError
 from recordbeam.wire.spans import Array
 
@@ -39,8 +40,12 @@ def _array(value: Any, dtype: Any, where: str) -> Array:
 
 
 def _listed(items: Any, where: str) -> list[Any]:
-    if hasattr(items, "toarray") or hasattr(items, "columns"):  # A sparse matrix or a DataFrame.
-        return list(items.toarray() if hasattr(items, "toarray") else np.asarray(items))
+    if isinstance(items, CheckedRow):
+        return items.numbers()
+    if hasattr(items, "toarray"):  # A sparse matrix.
+        return list(items.toarray())
+    if hasattr(items, "columns"):  # A DataFrame.
+        return list(np.asarray(items))
     if isinstance(items, str | bytes | dict) or not np.iterable(items):
         raise DataError(f"{where} is {items!r:.60}, not a list.")
     return list(items)
@@ -48,12 +53,12 @@ def _listed(items: Any, where: str) -> list[Any]:
 
 def _vector(row: Any, dtype: Any, where: str) -> Array:
     elements = _listed(row, where)
-    if len(kinds := set(map(type, elements))) == 1 and np.isscalar(elements[0]):
+    if len(set(map(type, elements))) == 1 and np.isscalar(elements[0]):
         try:
             return _array(np.array(elements), dtype, where)
         except DataError:
             pass  # The loop below names the element.
-    parts = [np.empty(0, _dtype(dtype))] * (not kinds)
+    parts = [np.empty(0, _dtype(dtype))]
     for position, element in enumerate(elements):
         part = _array(element, dtype, f"{where}, element {position}")
         if part.ndim > 2 or (part.ndim == 2 and len(part) != 1):
@@ -78,7 +83,10 @@ def _matrix(rows: Any, dtype: Any, where: str, unit: str) -> Array:
 
 
 def to_vector(row: Iterable[Any], *, dtype: Any = "float32") -> Array:
-    """Joins a row's scalars and row vectors into one vector. A lone array keeps its shape."""
+    """Joins a row's scalars and row vectors into one vector. A lone array keeps its shape.
+
+    In a row from `Schema.check`, missing values, times and categories become numbers too.
+    """
     elements = _listed(row, "the row")
     if len(elements) == 1:
         return np.atleast_1d(_array(elements[0], dtype, "the row, element 0"))
@@ -86,8 +94,17 @@ def to_vector(row: Iterable[Any], *, dtype: Any = "float32") -> Array:
 
 
 def to_matrix(rows: Iterable[Iterable[Any]], *, dtype: Any = "float32") -> Array:
-    """A matrix with each row's scalars and row vectors joined into one of its rows."""
-    return _matrix(rows, dtype, "", "row")
+    """A matrix with each row's scalars and row vectors joined into one of its rows.
+
+    A row that is one matrix and nothing else gives all of that matrix's rows.
+    """
+    spread: list[Any] = []
+    for row in _listed(rows, "the input"):
+        if isinstance(row, list | tuple) and len(row) == 1 and getattr(row[0], "ndim", 0) == 2:
+            spread += _listed(row[0], "a matrix")
+        else:
+            spread.append(row)
+    return _matrix(spread, dtype, "", "row")
 
 
 def to_time_series(
@@ -110,7 +127,8 @@ def to_time_series(
             raise DataError(
                 f"sequence {number} has {steps.shape[1]} columns, but those before it have {width}."
             )
-        tensor[number, : len(steps), : steps.shape[1]], mask[number, : len(steps)] = steps, 1
+        tensor[number, : len(steps), : steps.shape[1]] = steps
+        mask[number, : len(steps)] = 1
     return np.ascontiguousarray(tensor.swapaxes(1, 2)) if layout == "NCT" else tensor, mask
 
 

@@ -12,7 +12,7 @@ from recordbeam.exporting.libsvm import write_libsvm
 from recordbeam.exporting.npz import write_npz
 from recordbeam.exporting.source import records_source
 from recordbeam.exporting.tables import write_csv, write_parquet
-from recordbeam.reading.packs import holds_images
+from recordbeam.reading import packs
 from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import absolute, shown
 
@@ -29,43 +29,54 @@ def export(
     index_base: int = 1,
     channel: str | None = None,
     version: int | str | None = None,
+    with_labels: bool = False,
+    rows: PathLike | None = None,
     storage_options: Any = None,
 ) -> int:
-    """Writes the records at `path` to one file, in bounded memory, and returns how many.
+    """Writes the records at `path` to one file, and returns how many.
 
-    `format` is csv, parquet, libsvm or npz, by default the extension of `output`. With `join`,
-    `path` is a batch transform's output, and `join`, `channel` and `version` name the dataset
-    that it read. `index_base` is LibSVM's first index. After an error, `output` is as it was.
+    `format` is csv, parquet, libsvm or npz, by default the extension of `output`. `index_base` is
+    LibSVM's first index. After an error, `output` is as it was.
+
+    With `join`, `path` holds a model's answers: a batch transform's output, or one response.
+    `join`, `channel` and `version` name the dataset that was asked about, unless `rows` names the
+    raw rows of a request. `with_labels` adds each row's true label.
 
     MXNet's image records go to a new folder, as "images", which a name without an extension
     means. "idx" writes the index of one .rec file.
     """
-    storage, url, target = Storage(storage_options), absolute(path), absolute(output)
-    extension = posixpath.splitext(target)[1][1:].lower()
-    format = format.lower() if format else _EXTENSIONS.get(extension, extension)
-    if format not in FORMATS:
-        raise UsageError(
-            f'{shown(target)}: cannot export as "{format}". End the name in '
-            f"{', '.join(f'.{name}' for name in FORMATS[:-1])}, or give one of them with --format."
-        )
+    storage = Storage(storage_options)
+    url = absolute(path)
+    target = absolute(output)
+    format = _format_of(target, format)
     if index_base not in (0, 1):
         raise UsageError(f"--index-base is 0 or 1, not {index_base}.")
+    if (with_labels or rows) and not join:
+        raise UsageError("--with-labels and --rows go with --join DATASET.")
     located = locate(storage, url) if join else locate(storage, url, channel, version)
     refuse_as_output(target, located)
-    if format == "idx" and not join:
-        return write_index(storage, located, target)
-    if holds_images(storage, located):
-        if format != "images" or join:
-            raise UsageError(f"{shown(url)} holds images. Export them to a folder: -o FOLDER.")
-        return write_folder(storage, located, target)
-    if format in ("idx", "images"):
-        raise UsageError(
-            f"{shown(url)} holds no images to put in a folder. End the name in .csv, .parquet, "
-            ".libsvm or .npz, or give one of them with --format."
-        )
     if join:
-        source = joined_source(storage, url, join, channel, version)
+        _require_table(url, format)
+        source = joined_source(
+            storage,
+            url,
+            located,
+            join,
+            channel=channel,
+            version=version,
+            rows=rows,
+            with_labels=with_labels,
+            storage_options=storage_options,
+        )
+    elif format == "idx":
+        return write_index(storage, located, target)
     else:
+        located, images = packs.identify(storage, located)
+        if images and format == "images":
+            return write_folder(storage, located, target)
+        if images:
+            raise UsageError(f"{shown(url)} holds images. Export them to a folder: -o FOLDER.")
+        _require_table(url, format)
         source = records_source(storage, located, shown(url))
     with storage.upload(target) as upload:
         with storage.errors(target, "write it"):
@@ -76,3 +87,22 @@ def export(
                 writers[format](source, upload.file)
         upload.commit(target)
     return source.contents.rows
+
+
+def _format_of(target: str, given: str | None) -> str:
+    extension = posixpath.splitext(target)[1][1:].lower()
+    format = given.lower() if given else _EXTENSIONS.get(extension, extension)
+    if format not in FORMATS:
+        raise UsageError(
+            f'{shown(target)}: cannot export as "{format}". End the name in '
+            f"{', '.join(f'.{name}' for name in FORMATS[:-1])}, or give one of them with --format."
+        )
+    return format
+
+
+def _require_table(url: str, format: str) -> None:
+    if format in ("idx", "images"):
+        raise UsageError(
+            f"{shown(url)} holds no images to put in a folder. End the name in .csv, .parquet, "
+            ".libsvm or .npz, or give one of them with --format."
+        )

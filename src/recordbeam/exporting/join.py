@@ -1,41 +1,51 @@
-"""A batch transform's output beside the ids of the rows that it answers.
-
-Responses carry no id. All that ties one to its row is the file's name and the order in it.
-"""
+"""A model's answers beside the ids and labels of the rows that they answer."""
 
 from __future__ import annotations
 
-import functools
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from recordbeam.checks import payloads
-from recordbeam.checks.contents import Contents, read_facts, size_of
+from recordbeam.checks.contents import Contents, size_of
 from recordbeam.checks.facts import Facts
 from recordbeam.dataset.channels import find_channels
 from recordbeam.dataset.columns import Block, Columns, columns_of
-from recordbeam.dataset.locate import Located, PathLike, locate
-from recordbeam.dataset.manifest import Shard
-from recordbeam.errors import DataError, NoInputError, RecordbeamWarning, UsageError
-from recordbeam.exporting.source import Source, exportable, read_batches
-from recordbeam.reading.sources import file_blocks
-from recordbeam.storage.files import File, Storage
-from recordbeam.storage.urls import absolute, basename, shown
+from recordbeam.dataset.locate import Located, PathLike
+from recordbeam.dataset.manifest import Tensor
+from recordbeam.errors import DataError, RecordbeamWarning, UsageError
+from recordbeam.exporting.answers import PREDICTED_CLASS, SCORE, AnswerFile
+from recordbeam.exporting.pairing import (
+    Asked,
+    is_named_for_a_shard,
+    raw_rows,
+    transformed_shards,
+    whole_channel,
+)
+from recordbeam.exporting.source import Source, conformed, exportable
+from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import absolute, shown
 from recordbeam.wire.rows import Blobs, Rows
 from recordbeam.wording import counted
 
-SUFFIX = ".out"
-PREDICTED_CLASS = "predicted_label"
-PER_CLASS = ("score", "probabilities")
+PER_CLASS = (SCORE, "probabilities", "raw_scores", "prediction")
+_TRUE = "actual_"  # Keeps a dataset's label tensors apart from the answers', and sorts them first.
 
 
 def joined_source(
-    storage: Storage, url: str, dataset: PathLike, channel: str | None, version: int | str | None
+    storage: Storage,
+    url: str,
+    located: Located,
+    dataset: PathLike,
+    *,
+    channel: str | None,
+    version: int | str | None,
+    rows: PathLike | None,
+    with_labels: bool,
+    storage_options: object,
 ) -> Source:
-    """Refuses before anything is written, unless each shard has as many predictions as rows."""
+    """Refuses before anything is written, unless there are as many answers as rows."""
     snapshot, names = find_channels(storage, dataset, channel, version)
     if snapshot is None:
         raise UsageError(
@@ -43,101 +53,98 @@ def joined_source(
             "`recordbeam build` wrote."
         )
     manifest = snapshot.manifest
-    pairs = _pair(storage, url, snapshot.root, {name: manifest.channels[name] for name in names})
-    found = storage.each(url, lambda pair: read_facts(storage, Located([pair[1]])), pairs)
-    for (shard, file), facts in zip(pairs, found, strict=True):
-        if facts.rows != shard.rows:
-            raise DataError(
-                f"{shown(file.url)} has {counted(facts.rows, 'record')}, but its shard "
-                f"{shown(f'{snapshot.root}/{shard.path}')} has {shard.rows:,}, so they cannot be "
-                "paired. Run the transform again, with SplitType=RecordIO and AssembleWith=None."
-            )
-    contents = exportable(Contents.of(functools.reduce(Facts.merge, found)), shown(url))
-    contents = replace(contents, uid=True)
-    batches = read_batches(
-        storage, Located([file for _, file in pairs]), replace(contents, uid=False)
-    )
-    if manifest.uid:
-        shards = [File(f"{snapshot.root}/{shard.path}", shard.bytes) for shard, _ in pairs]
-        batches = _with_ids(batches, storage, shards)
-        id_column = columns_of(storage, snapshot).id
+    if with_labels and not manifest.labels:
+        raise UsageError(f"{shown(snapshot.root)} has no labels. Leave out --with-labels.")
+    files = located.files
+    if rows is not None:
+        asked = raw_rows(url, files, snapshot, rows, with_labels, storage_options)
+    elif len(files) == 1 and files[0].url == url and not is_named_for_a_shard(url):
+        asked = whole_channel(storage, files[0], snapshot, names)
     else:
+        asked = transformed_shards(storage, url, files, snapshot, names)
+
+    classes = manifest.classes or []
+    answers = [
+        AnswerFile(storage, file, count, len(classes)) for file, count in asked.files.items()
+    ]
+    contents = _contents(storage, url, answers, asked)
+    batches = conformed((run for own in answers for run in own.runs()), contents)
+    truths = manifest.labels if with_labels else {}
+    if asked.has_ids or truths:
+        batches = _beside(batches, asked.batches, list(truths))
+    columns = columns_of(storage, snapshot)
+    if not asked.has_ids:
+        lacks = "has no --id column" if manifest.uid else "was built without --id"
         warnings.warn(
-            f'{shown(snapshot.root)} was built without --id, so the column "row" numbers the '
-            "predictions from 0, in the order of the records.",
+            f'{asked.name if manifest.uid else shown(snapshot.root)} {lacks}, so the column "row" '
+            "numbers the predictions from 0, in the order of the rows.",
             RecordbeamWarning,
             stacklevel=3,
         )
-        batches, id_column = _numbered(batches), "row"
-    classes = manifest.classes or []
-    scores = {
+        batches = _numbered(batches)
+        columns = Columns(labels=columns.labels, id="row")
+
+    blocks = _score_blocks(contents, classes)
+    for name in truths:
+        stem = "label" if name == "values" else name
+        blocks[_TRUE + name] = columns.labels.get(name) or [_block(stem, truths[name])]
+    labels = {_TRUE + name: tensor for name, tensor in truths.items()} | dict(contents.labels)
+    return Source(
+        shown(url),
+        replace(contents, labels=labels, uid=True),
+        batches,
+        replace(columns, features={}, labels=blocks),
+        dict.fromkeys([PREDICTED_CLASS, _TRUE + "values"], classes) if classes else {},
+    )
+
+
+def _block(name: str, tensor: Tensor) -> Block:
+    width = size_of(tensor)
+    return Block(name, "number" if width == 1 else "vector", width)
+
+
+def _score_blocks(contents: Contents, classes: list[str]) -> dict[str, list[Block]]:
+    return {
         name: [Block(f"{name}_{label}", "number") for label in classes]
         for name in PER_CLASS
         if name in contents.labels and size_of(contents.labels[name]) == len(classes) > 1
     }
-    columns = Columns(labels=scores, id=id_column)
-    return Source(
-        shown(url), contents, batches, columns, {PREDICTED_CLASS: classes} if classes else {}
-    )
 
 
-def _pair(
-    storage: Storage, url: str, root: str, channels: dict[str, list[Shard]]
-) -> list[tuple[Shard, File]]:
-    """One file with its shard, or the files of a folder with all the shards of their channels."""
-    files = [file for file in locate(storage, url).files if file.url.endswith(SUFFIX)]
-    if not files:
-        raise NoInputError(
-            f"{shown(url)}: no file is named <shard>{SUFFIX}, as a batch transform names them."
-        )
-    shards: dict[str, list[Shard]] = {}
-    for shard in (shard for listed in channels.values() for shard in listed):
-        shards.setdefault(basename(shard.path) + SUFFIX, []).append(shard)
-    paired: dict[str, File] = {}
-    for file in files:
-        matches = shards.get(basename(file.url), [])
-        if not matches:
+def _contents(storage: Storage, url: str, answers: list[AnswerFile], asked: Asked) -> Contents:
+    total = Facts()
+    texts: dict[str, Tensor] = {}
+    for own, (facts, names) in zip(
+        answers, storage.each(url, AnswerFile.survey, answers), strict=True
+    ):
+        if facts.rows != own.expected:
             raise DataError(
-                f"{shown(file.url)} answers no shard of {' or '.join(channels)} in {shown(root)}. "
-                "Give the dataset, --channel and --dataset-version that the transform read."
+                f"{shown(own.file.url)} has {counted(facts.rows, 'record')}, but {asked.name} has "
+                f"{own.expected:,}, so they cannot be paired. {asked.remedy}"
             )
-        path = matches[0].path  # Shards of one name have one checksum, and so the same ids.
-        if path in paired:
-            raise DataError(
-                f"{shown(file.url)} and {shown(paired[path].url)} answer the same shard. "
-                "Give the folder of one transform."
-            )
-        paired[path] = file
-    touched = {path.split("/")[0] for path in paired}
-    expected = [shard for name, listed in channels.items() if name in touched for shard in listed]
-    for shard in expected if files[0].url != url else ():
-        if shard.path not in paired:
-            raise DataError(
-                f"{shown(url)} has no {basename(shard.path)}{SUFFIX}, so the "
-                f"{counted(shard.rows, 'row')} of {shown(f'{root}/{shard.path}')} would be lost. "
-                "Let the transform finish, or give one file."
-            )
-    return [(shard, paired[shard.path]) for shard in expected if shard.path in paired]
+        total = total.merge(facts)
+        texts |= dict.fromkeys(names, Tensor("str", "dense", (1,)))
+    contents = Contents.of(total)
+    return exportable(replace(contents, labels={**contents.labels, **texts}, uid=False), shown(url))
 
 
-def _with_ids(batches: Iterator[Rows], storage: Storage, shards: list[File]) -> Iterator[Rows]:
-    runs = payloads.runs(file_blocks(storage, Located(shards)))
-    ids = (rows.uids or Blobs.of([b""] * len(rows)) for _, rows in runs)
-    rest = Blobs.of([])
+def _beside(answers: Iterator[Rows], asked: Iterator[Rows], labels: list[str]) -> Iterator[Rows]:
+    """Each batch of answers with the ids, and these labels, of as many rows."""
     changed = DataError(
         "a shard does not hold the rows that its manifest lists. Run `recordbeam verify`."
     )
-    for rows in batches:
-        parts, count = [rest], len(rest)
-        while count < len(rows):
-            if (part := next(ids, None)) is None:
+    waiting: list[Rows] = []
+    for batch in answers:
+        while sum(map(len, waiting)) < len(batch):
+            if (more := next(asked, None)) is None:
                 raise changed
-            parts.append(part)
-            count += len(part)
-        ready = Blobs.concat(parts)
-        rest = ready.take(slice(len(rows), None))
-        yield replace(rows, uids=ready.take(slice(len(rows))))
-    if len(rest) or next(ids, None):
+            kept = {_TRUE + name: more.labels[name] for name in labels}
+            waiting.append(Rows(len(more), {}, kept, more.uids))
+        ready = Rows.concat(waiting)
+        own = ready.take(slice(len(batch)))
+        waiting = [ready.take(slice(len(batch), None))]
+        yield replace(batch, labels={**own.labels, **batch.labels}, uids=own.uids)
+    if sum(map(len, waiting)) or next(asked, None):
         raise changed
 
 

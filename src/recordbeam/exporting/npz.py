@@ -42,7 +42,8 @@ def _name(source: Source, group: str, name: str, part: str) -> str:
 
 def _pieces(source: Source) -> Iterator[tuple[tuple[str, str, str], Array]]:
     """Each batch's share of each array, by (group, tensor, part)."""
-    contents, stored = source.contents, {}
+    contents = source.contents
+    stored = {}
     for group, name, tensor in contents.tensors():
         if tensor.kind == "sparse":
             yield (group, name, "format"), np.array(b"csr")
@@ -54,13 +55,15 @@ def _pieces(source: Source) -> Iterator[tuple[tuple[str, str, str], Array]]:
         for group, name, tensor in contents.tensors():
             stack = stack_of(rows, group, name)
             if tensor.kind == "dense":
-                single = group == "label" and tensor.shape == (1,)
-                yield (group, name, ""), stack.values.reshape(len(rows), *tensor.shape[single:])
+                shape = () if group == "label" and tensor.shape == (1,) else tensor.shape
+                yield (group, name, ""), stack.values.reshape(len(rows), *shape)
                 continue
-            values, offsets = stack.values.reshape(-1), stack.bounds()
+            values = stack.values.reshape(-1)
+            offsets = stack.bounds()
             if tensor.kind == "sparse":
                 matrix = stack.array()
-                values, offsets = matrix.data, matrix.indptr.astype(np.int64)
+                values = matrix.data
+                offsets = matrix.indptr.astype(np.int64)
                 yield (group, name, "indices"), matrix.indices
             yield (group, name, "data"), values
             yield (group, name, "indptr"), offsets[1:] + stored[group, name]
@@ -84,7 +87,8 @@ class _Spool:
         self._pieces.append((piece.dtype, piece.shape))
 
     def copy_to(self, member: IO[bytes]) -> None:
-        dtype, shape = np.result_type(*{dtype for dtype, _ in self._pieces}), self._pieces[0][1]
+        dtype = np.result_type(*{dtype for dtype, _ in self._pieces})
+        shape = self._pieces[0][1]
         if shape:
             shape = (sum(size[0] for _, size in self._pieces), *shape[1:])
         header = {"descr": dtype.str, "fortran_order": False, "shape": shape}

@@ -55,10 +55,14 @@ def exportable(contents: Contents, path: str) -> Contents:
 
 
 def read_batches(storage: Storage, located: Located, contents: Contents) -> Iterator[Rows]:
-    """The records, with the one type and kind that `contents` gives each tensor."""
+    return conformed(payloads.runs(file_blocks(storage, located)), contents)
+
+
+def conformed(runs: Iterable[tuple[object, Rows]], contents: Contents) -> Iterator[Rows]:
+    """Runs of records, each with its place, in the types and kinds that `contents` gives."""
     pending: list[Rows] = []
     size = 0
-    for place, rows in payloads.runs(file_blocks(storage, located)):
+    for place, rows in runs:
         if not (_fit(rows.features, contents.features) and _fit(rows.labels, contents.labels)):
             raise DataError(
                 f"{place} has {rows.describe()}, unlike other records, so they do not form one "
@@ -66,12 +70,15 @@ def read_batches(storage: Storage, located: Located, contents: Contents) -> Iter
             )
         features = {n: _conform(s, contents.features[n]) for n, s in rows.features.items()}
         labels = {n: _conform(s, contents.labels[n]) for n, s in rows.labels.items()}
-        uids = (rows.uids or Blobs.of([b""] * len(rows))) if contents.uid else None
+        uids = None
+        if contents.uid:
+            uids = rows.uids or Blobs.of([b""] * len(rows))
         pending.append(Rows(len(rows), features, labels, uids))
         size += rows.nbytes + 1024  # A run of one small record still costs its objects.
         if size >= BATCH_BYTES:
             yield Rows.concat(pending)
-            pending, size = [], 0
+            pending = []
+            size = 0
     if pending:
         yield Rows.concat(pending)
 

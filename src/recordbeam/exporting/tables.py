@@ -156,10 +156,10 @@ def _list(stack: Stack) -> list[pa.Array]:
 def _spark_vector(stack: Stack) -> list[pa.Array]:
     """The struct in which Spark ML stores a sparse vector."""
     matrix = stack.array()
-    offsets, index_type = matrix.indptr.astype(np.int32), matrix.indices.dtype
+    offsets = matrix.indptr.astype(np.int32)
     fields = {
         "type": np.zeros(len(stack), np.int8),
-        "size": np.full(len(stack), matrix.shape[1], index_type),
+        "size": np.full(len(stack), matrix.shape[1], matrix.indices.dtype),
         "indices": pa.ListArray.from_arrays(offsets, matrix.indices),
         "values": pa.ListArray.from_arrays(offsets, matrix.data.astype(np.float64)),
     }

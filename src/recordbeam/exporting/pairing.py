@@ -1,0 +1,156 @@
+"""Which rows a file of answers is about.
+
+Answers carry no id. All that ties one to its row is the file's name and the order in it.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from recordbeam.checks.contents import Contents
+from recordbeam.dataset.locate import Located, PathLike
+from recordbeam.dataset.manifest import Shard
+from recordbeam.dataset.versions import Snapshot
+from recordbeam.errors import DataError, NoInputError, RecordbeamWarning, UsageError
+from recordbeam.exporting.answers import AnswerFile
+from recordbeam.exporting.source import read_batches
+from recordbeam.planning.direct import open_inputs
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.urls import absolute, basename, shown
+from recordbeam.wire.rows import Rows
+from recordbeam.wording import counted
+
+SUFFIX = ".out"
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The rows that the model was asked about, and for each file how many it must answer."""
+
+    files: dict[File, int]
+    batches: Iterator[Rows]
+    has_ids: bool
+    name: str  # For the message about a wrong count.
+    remedy: str
+
+
+def is_named_for_a_shard(url: str) -> bool:
+    return basename(url).startswith("part-") and url.endswith(SUFFIX)
+
+
+def _records(storage: Storage, snapshot: Snapshot, shards: list[Shard]) -> Iterator[Rows]:
+    manifest = snapshot.manifest
+    files = [File(f"{snapshot.root}/{shard.path}", shard.bytes) for shard in shards]
+    contents = Contents(0, manifest.features, manifest.labels, manifest.uid)
+    return read_batches(storage, Located(files), contents)
+
+
+def raw_rows(
+    url: str,
+    files: list[File],
+    snapshot: Snapshot,
+    path: PathLike,
+    with_labels: bool,
+    storage_options: object,
+) -> Asked:
+    if len(files) > 1:
+        raise UsageError(f"{shown(url)} holds several files, but --rows goes with one response.")
+    inputs = open_inputs(
+        path, like=snapshot.root, no_label=not with_labels, storage_options=storage_options
+    )
+    batches = [
+        replace(batch, features={}) for task in range(len(inputs)) for batch in inputs.rows(task)
+    ]
+    return Asked(
+        {files[0]: sum(map(len, batches))},
+        iter(batches),
+        has_ids=all(batch.uids is not None for batch in batches),
+        name=shown(absolute(path)),
+        remedy="Give --rows the rows that the request was made from.",
+    )
+
+
+def whole_channel(storage: Storage, file: File, snapshot: Snapshot, names: list[str]) -> Asked:
+    """One response to every record of a channel. Among several, only its length tells which."""
+    manifest = snapshot.manifest
+    remedy = "For the answers to other rows, name those with --rows FILE."
+    if len(names) > 1:
+        classes = len(manifest.classes or ())
+        count = AnswerFile(storage, file, manifest.rows(), classes).survey()[0].rows
+        sizes = ", ".join(f"{name} has {manifest.rows(name):,}" for name in names)
+        names = [name for name in names if manifest.rows(name) == count]
+        if len(names) != 1:
+            raise DataError(
+                f"{shown(file.url)} has {counted(count, 'record')}, and {sizes}. Name the channel "
+                f"that it answers with --channel. {remedy}"
+            )
+        warnings.warn(
+            f'{shown(file.url)} is taken as the answers to the channel "{names[0]}", which has as '
+            "many rows. Say so with --channel, or name other rows with --rows.",
+            RecordbeamWarning,
+            stacklevel=4,
+        )
+    return Asked(
+        {file: manifest.rows(names[0])},
+        _records(storage, snapshot, manifest.channels[names[0]]),
+        has_ids=manifest.uid,
+        name=shown(f"{snapshot.root}/{names[0]}"),
+        remedy=remedy,
+    )
+
+
+def transformed_shards(
+    storage: Storage, url: str, files: list[File], snapshot: Snapshot, names: list[str]
+) -> Asked:
+    channels = {name: snapshot.manifest.channels[name] for name in names}
+    pairs = _pair(url, files, snapshot.root, channels)
+    return Asked(
+        {file: shard.rows for shard, file in pairs},
+        _records(storage, snapshot, [shard for shard, _ in pairs]),
+        has_ids=snapshot.manifest.uid,
+        name="its shard",
+        remedy="Run the transform again, with the settings that `recordbeam verify --for` prints.",
+    )
+
+
+def _pair(
+    url: str, files: list[File], root: str, channels: dict[str, list[Shard]]
+) -> list[tuple[Shard, File]]:
+    """One file with its shard, or the files of a folder with all the shards of their channels."""
+    files = [file for file in files if file.url.endswith(SUFFIX)]
+    if not files:
+        raise NoInputError(
+            f"{shown(url)}: no file is named <shard>{SUFFIX}, as a batch transform names them. "
+            "For an endpoint's response, name its file."
+        )
+    shards: dict[str, Shard] = {}
+    for listed in channels.values():
+        for shard in listed:  # Shards of one name have one checksum, and so the same ids.
+            shards.setdefault(basename(shard.path) + SUFFIX, shard)
+    paired: dict[str, File] = {}
+    for file in files:
+        if basename(file.url) not in shards:
+            raise DataError(
+                f"{shown(file.url)} answers no shard of {' or '.join(channels)} in {shown(root)}. "
+                "Give the dataset, --channel and --dataset-version that the transform read."
+            )
+        path = shards[basename(file.url)].path
+        if path in paired:
+            raise DataError(
+                f"{shown(file.url)} and {shown(paired[path].url)} answer the same shard. "
+                "Give the folder of one transform."
+            )
+        paired[path] = file
+    touched = {path.split("/")[0] for path in paired}
+    expected = [shard for name, listed in channels.items() if name in touched for shard in listed]
+    unanswered = [shard for shard in expected if shard.path not in paired]
+    if unanswered and files[0].url != url:
+        shard = unanswered[0]
+        raise DataError(
+            f"{shown(url)} has no {basename(shard.path)}{SUFFIX}, so the "
+            f"{counted(shard.rows, 'row')} of {shown(f'{root}/{shard.path}')} would be lost. "
+            "Let the transform finish, or give one file."
+        )
+    return [(shard, paired[shard.path]) for shard in expected if shard.path in paired]

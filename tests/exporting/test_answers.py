@@ -1,0 +1,130 @@
+"""export --join: answers in text, from a batch transform or one response."""
+
+import csv
+import json
+
+import pytest
+
+import recordbeam as rb
+from loading import build, saved
+
+TABLE = "sku,price,kind\n" + "".join(
+    f"s{n},{n},{('cat', 'dog', 'emu')[n % 3]}\n" for n in range(12)
+)
+NEW = "sku,price,kind\nx,1,emu\ny,2,cat\n"
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("answers")
+    options = {"label": "kind", "id": "sku", "shards": 2, "workers": 1}
+    build(saved(folder / "in.csv", TABLE), folder / "out", split="train=0.6,test=0.4", **options)
+    return folder / "out"
+
+
+def joined(path, dataset, tmp_path, **options):
+    rb.export(path, tmp_path / "joined.csv", join=dataset, **options)
+    with open(tmp_path / "joined.csv", newline="") as file:
+        return list(csv.reader(file))
+
+
+def prices(path):
+    return rb.read(path)[0].reshape(-1).astype(int).tolist()
+
+
+@pytest.mark.parametrize(
+    ("line", "names"),
+    [
+        ("{}\n", ["score"]),
+        ("{}\r\n\r\n", ["score"]),
+        ('{{"score": {}}}\n', ["score"]),
+        ('{{"predictions": [{{"distance": {}}}]}}', ["distance"]),
+        ("[{}, 0.0, 0.5]\n", ["score_cat", "score_dog", "score_emu"]),
+        ("{},0.0,0.5\n", ["score_cat", "score_dog", "score_emu"]),
+        ('{{"projection": [{}, 1]}}\n', ["projection_0", "projection_1"]),
+    ],
+)
+def test_each_answer_of_a_transform_is_beside_its_id_and_label(built, tmp_path, line, names):
+    """The model answers with the price, which is the number in the id."""
+    for shard in (built / "train").iterdir():
+        saved(tmp_path / f"answers/{shard.name}.out", "".join(map(line.format, prices(shard))))
+    header, *rows = joined(tmp_path / "answers", built, tmp_path, with_labels=True)
+    assert header == ["sku", "kind", *names]
+    assert [row[:3] for row in rows] == [
+        [f"s{n}", ("cat", "dog", "emu")[n % 3], str(n)] for n in prices(built / "train")
+    ]
+
+
+PER_CLASS = "score_cat,score_dog,score_emu/0.25,0.25,0.5/1,0,0"
+
+
+@pytest.mark.parametrize(
+    ("response", "expected"),
+    [
+        ("0.5,0.25", "score/0.5/0.25"),
+        ("\ufeff0.5\r\n0.25\r\n", "score/0.5/0.25"),
+        ("[0.5, 0.25]", "score/0.5/0.25"),
+        ('{"predictions": [0.5, 0.25]}', "score/0.5/0.25"),
+        ('{"scores": [{"score": 0.5}, {"score": 0.25}]}', "score/0.5/0.25"),
+        ('[{"score": 0.5}, {"score": 0.25}]', "score/0.5/0.25"),
+        ("[0.25, 0.25, 0.5],[1.0, 0.0, 0.0]", PER_CLASS),
+        (json.dumps([[0.25, 0.25, 0.5], [1, 0, 0]], indent=1), PER_CLASS),
+        ("2,0.5\n0,0.25", "predicted_label,score/emu,0.5/cat,0.25"),
+        (
+            '2,"[0.25, 0.25, 0.5]"\n0,"[1, 0, 0]"',
+            "predicted_label,score_cat,score_dog,score_emu/emu,0.25,0.25,0.5/cat,1,0,0",
+        ),
+        ("predicted_label,margin\n1,3\n2,4\n", "margin,predicted_label/3,dog/4,emu"),
+        (
+            json.dumps({"predictions": [{"predicted_label": n} for n in (1.0, 0.0)]}, indent=2),
+            "predicted_label/dog/cat",
+        ),
+        ('{"target": "a [ \\" b"}\n{"target": "=c"}', "target/a [ \" b/'=c"),
+        (
+            '{"prediction": [[0, 0.5], [1, 0.25]]}\n{"prediction": []}',
+            "prediction/[0,0.5,1,0.25]/[]",
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:1 text would start")
+def test_a_response_is_joined_to_the_rows_of_its_request(built, tmp_path, response, expected):
+    path = saved(tmp_path / "response", response)
+    table = joined(path, built, tmp_path, rows=saved(tmp_path / "new.csv", NEW), with_labels=True)
+    assert [row[:2] for row in table] == [["sku", "kind"], ["x", "emu"], ["y", "cat"]]
+    assert "/".join(",".join(row[2:]) for row in table) == expected
+
+
+def test_a_response_about_a_channel_needs_no_rows(built, tmp_path):
+    asked = prices(built / "test")
+    path = saved(tmp_path / "response.csv", ",".join(map(str, asked)))
+    expected = [["sku", "score"], *([f"s{n}", str(n)] for n in asked)]
+    assert joined(path, built, tmp_path, channel="test") == expected
+    with pytest.warns(rb.RecordbeamWarning, match='answers to the channel "test"'):
+        assert joined(path, built, tmp_path) == expected
+    with pytest.raises(rb.DataError, match="cannot be paired. .* --rows FILE"):
+        joined(path, built, tmp_path, channel="train")
+
+
+@pytest.mark.parametrize(
+    ("response", "message"),
+    [
+        ("", "has 0 records"),
+        ("0.5\n0.25\n0.125", "has 3 records, but .*new.csv has 2"),
+        ("0.5\noops", "does not hold answers .*oops"),
+        ("0.5,1\n0.25", "does not hold answers"),
+        ('{"score": 1}\n{"score": ', "does not hold answers"),
+        ('{"a":' + "[" * 100_000 + "]" * 100_000 + "}", "nested more than"),
+        (b"\xff\xfe1\x00", "does not hold answers"),
+    ],
+    ids=range(7),
+)
+def test_answers_that_do_not_fit_write_nothing(built, tmp_path, response, message):
+    path = saved(tmp_path / "response", response)
+    with pytest.raises(rb.DataError, match=message):
+        joined(path, built, tmp_path, rows=saved(tmp_path / "new.csv", NEW))
+    assert not (tmp_path / "joined.csv").exists()
+
+
+def test_labels_are_only_for_a_join(built, tmp_path):
+    with pytest.raises(rb.UsageError, match="go with --join"):
+        rb.export(built / "test", tmp_path / "out.csv", with_labels=True)
