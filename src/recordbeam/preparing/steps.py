@@ -4,36 +4,54 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Literal
 
-
-@dataclass(frozen=True)
-class Lookup:
-    """A small table. Its first columns are its keys, and the rest are the step's `makes`."""
-
-    file: str  # As the user named it.
-    table: str = field(repr=False)  # An Arrow IPC stream, in base64.
+# Columns have DuckDB's types. Those of the input are nearly always one of these two.
+NUMBER = "DOUBLE"
+TEXT = "VARCHAR"
 
 
 @dataclass(frozen=True)
 class Step:
-    """One step. `option` is missing, lookup, derive, drop_missing or where.
+    """One step. `reads` and `makes` give the type of each column that it takes and gives.
 
-    `reads` and `makes` give the type of each column that it takes and gives: see `values.py`.
+    The types are settled when the step is planned, so they hold for every batch and request.
     """
 
-    option: str
+    option: Literal["missing", "lookup", "derive", "drop_missing", "where"]
     reads: dict[str, str]
     makes: dict[str, str] = field(default_factory=dict)
     expression: str = ""
     marks: list[str] = field(default_factory=list)
-    lookup: Lookup | None = None
+    file: str = ""  # Of a lookup, as the user named it.
+    table: str = field(default="", repr=False)  # Its rows: see `lookups.py`.
 
     @property
     def is_filter(self) -> bool:
         return self.option in ("drop_missing", "where")
 
+    @property
+    def shown(self) -> str:
+        """The option as the user would type it."""
+        columns = ",".join(self.reads)
+        values = {
+            "missing": f"{columns}={' or '.join(self.marks)}",
+            "lookup": f"{columns}={self.file}",
+            "derive": f"{','.join(self.makes)}={self.expression}",
+            "drop_missing": columns,
+            "where": self.expression,
+        }
+        return shown_option(self.option, values[self.option])
+
 
 Steps = list[Step]  # In the order in which they run.
+
+
+def shown_option(option: str, value: str) -> str:
+    value = " ".join(value.split())
+    if len(value) > 120:
+        value = f"{value[:117]}..."
+    return f'--{option.replace("_", "-")} "{value}"'
 
 
 def sources(steps: Steps, columns: Iterable[str]) -> set[str]:

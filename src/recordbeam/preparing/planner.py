@@ -1,0 +1,306 @@
+"""From a recipe's row options to steps in order, and to the columns that the roles then see."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from recordbeam.errors import DataError, UsageError
+from recordbeam.formats.arrow_columns import describe_column, is_text
+from recordbeam.formats.batch import array_batch
+from recordbeam.formats.reader import Column, Input, Layout, Task
+from recordbeam.formats.source import Source
+from recordbeam.preparing import lookups, values
+from recordbeam.preparing.preparer import used_steps
+from recordbeam.preparing.steps import NUMBER, TEXT, Step, Steps, shown_option, sources
+from recordbeam.recipe.selection import Selector
+from recordbeam.wording import listed
+
+_SQL_NUMBER = r"(?:BOOLEAN|DOUBLE|FLOAT|U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(.*\))"
+
+
+def plan_steps(source: Source, first: Input) -> tuple[Steps, Layout]:
+    """The steps that the source's recipe asks for. `first` is the file that shows the columns."""
+    planner = _Planner(source, first, {})
+    planner.add_recipe()
+    return planner.steps, planner.layout
+
+
+def plan_next_version(
+    source: Source, first: Input, stored: Steps, encoded: Collection[str]
+) -> tuple[Steps, Layout]:
+    """Filters and the rows of lookups may change, but not how the `encoded` columns are made."""
+    planner = _Planner(source, first, _input_types(stored))
+    planner.add_recipe()
+    before = _definitions(stored, encoded)
+    now = _definitions(planner.steps, encoded)
+    if before != now:
+        changed = [
+            shown for key, shown in (before | now).items() if key not in before or key not in now
+        ]
+        raise UsageError(
+            f"{changed[-1] if changed else 'the order of the row steps'} differs from the last "
+            "version, and changes what a feature or label means. Pass --refit to start afresh."
+        )
+    return planner.steps, planner.layout
+
+
+def plan_like(
+    source: Source, first: Input, stored: Steps, features: Collection[str], others: Collection[str]
+) -> tuple[Steps, Layout]:
+    """A dataset's steps without its filters, and then those of the recipe.
+
+    The input must have what the `features` are made from. The `others` are made if they can be.
+    """
+    present = {column.name for column in source.layout.columns}
+    stored = used_steps(stored, [*features, *others], filters=False)
+    made = {name for step in stored for name in step.makes}
+    if lacking := sorted(sources(stored, made.intersection(features)) - present):
+        raise DataError(
+            f"{first.shown}: it has no column {listed(lacking)}, from which the dataset's features "
+            f"are made; its columns are {listed(source.layout.names)}. Add it."
+        )
+    planner = _Planner(source, first, _input_types(stored))
+    planner.add_recipe(stored, fixed={*features, *others})
+    return planner.steps, planner.layout
+
+
+def _input_types(steps: Steps) -> dict[str, str]:
+    """The types that these steps gave to columns of the input."""
+    types: dict[str, str] = {}
+    for step in reversed(steps):
+        types = {name: type for name, type in types.items() if name not in step.makes} | step.reads
+    return types
+
+
+def _definitions(steps: Steps, columns: Collection[str]) -> dict[tuple[Any, ...], str]:
+    """What decides the meaning of these columns, each with the option that says it."""
+    return {
+        (s.option, *s.reads, "=", *s.makes, " ".join(s.expression.split()), *s.marks): s.shown
+        for s in used_steps(steps, columns, filters=False)
+    }
+
+
+def _column_of(name: str, type: str) -> Column:
+    """A column that has this SQL type."""
+    if re.fullmatch(_SQL_NUMBER, type):
+        return Column(name, "number")
+    if vector := re.fullmatch(rf"{_SQL_NUMBER}\[(\d*)\]", type):
+        return Column(name, "vector", (int(vector[1]),) if vector[1] else None)
+    if type == TEXT:
+        return Column(name, "text", about="is text (a cast such as ::DOUBLE gives numbers)")
+    return Column(name, "other", about=f"has the type {type:.60}")
+
+
+class _Planner:
+    """`types` are those that a dataset has settled already, for columns of the input."""
+
+    def __init__(self, source: Source, first: Input, types: Mapping[str, str]) -> None:
+        self._source = source
+        self._first = first
+        self._recipe = source.recipe
+        self._columns = {column.name: column for column in source.layout.columns}
+        self._types = dict(types)
+        self._looked_up: dict[str, pa.Array] = {}
+        self._waiting = list(self._recipe.lookup)
+        self.steps: Steps = []
+
+    @property
+    def layout(self) -> Layout:
+        return replace(self._source.layout, columns=list(self._columns.values()))
+
+    def _selector(self) -> Selector:
+        return self.layout.selector()
+
+    def add_recipe(self, stored: Sequence[Step] = (), fixed: Collection[str] = ()) -> None:
+        """The recipe may repeat `stored` steps, but not change the `fixed` columns."""
+        self._add_marks(self._columns, stored)
+        for step in stored:
+            self._add_stored(step)
+        known = [[*step.makes, step.expression] for step in stored if step.option == "derive"]
+        self._add_ready_lookups()
+        for name, text in self._recipe.derive:
+            existing = self._selector().named(name)
+            if any([own, text] in known for own in (name, existing)):
+                continue
+            if existing in fixed:
+                raise UsageError(
+                    f'--derive would change "{existing}", which --like takes from that dataset. '
+                    "Leave it out, or give the new column another name."
+                )
+            self._add_derived(existing or name, text)
+            self._add_ready_lookups()
+        for lookup in self._waiting:
+            self._selector().select(lookup["on"], "--lookup")
+        self._selector().select(self._recipe.missing, "--missing")
+        self._add_filters()
+
+    def _sample(self, name: str) -> pa.Array:
+        """A column's first cells."""
+        if name in self._looked_up:
+            return self._looked_up[name][:1000]
+        task = Task(self._first, 0, self._first.file.size)
+        for batch in self._source.read(task, {name: "text"}):
+            return values.cells(batch, name)[:1000]
+        return pa.nulls(0)
+
+    def _type(self, name: str) -> str:
+        if name not in self._types:
+            self._types[name] = self._settle_type(self._columns[name])
+        return self._types[name]
+
+    def _settle_type(self, column: Column) -> str:
+        if column.kind in ("number", "boolean"):
+            return NUMBER
+        if column.kind == "text":
+            return TEXT
+        if column.kind == "vector" and column.sparse:
+            raise UsageError(f'"{column.name}" is a sparse vector, which a row step cannot read.')
+        if column.kind == "vector" and self._source.layout.table:
+            return NUMBER + "[]" * len(column.shape or (0,))
+        if column.kind == "vector":
+            return NUMBER if column.shape == (1,) else f"{NUMBER}[]"
+        sample = self._sample(column.name)
+        if is_text(sample.type):
+            return TEXT
+
+        from recordbeam.preparing.expressions import sql_type
+
+        return sql_type(sample)
+
+    def _define(self, column: Column, type: str | None) -> None:
+        """A column that takes the place of another keeps its position, and stays a label."""
+        name = column.name
+        old = self._columns.get(name)
+        if old:
+            column = replace(column, label=old.label, folder=old.folder, added=old.added)
+        self._columns[name] = column if old else replace(column, added=True)
+        self._types.pop(name, None)
+        if type:
+            self._types[name] = type
+
+    def _add_marks(self, new: Collection[str], stored: Sequence[Step] = ()) -> None:
+        """Marks apply to a column as soon as it exists."""
+        selector = self._selector()
+        for spec, marks in self._recipe.missing.items():
+            done = {name for step in stored if step.marks == marks for name in step.reads}
+            names = [
+                name
+                for name in selector.select([spec], None)
+                if name in new and name not in done and self._columns[name].kind != "vector"
+            ]
+            for name in names:
+                self._describe_without(name, marks)
+            if names:
+                self.steps.append(Step("missing", {n: self._type(n) for n in names}, marks=marks))
+
+    def _describe_without(self, name: str, marks: list[str]) -> None:
+        """A column of numbers looks like text if most of it is marks."""
+        derived = any(name in step.makes for step in self.steps if step.option == "derive")
+        if self._columns[name].kind != "text" or derived:
+            return
+        sample = self._sample(name)
+        batch = array_batch({name: sample}, range(len(sample)), 1.0)
+        if describe_column(name, values.without_marks(batch, name, marks)).kind == "number":
+            self._define(Column(name, "number"), self._types.get(name, NUMBER))
+
+    def _add_stored(self, step: Step) -> None:
+        present = {name: type for name, type in step.reads.items() if name in self._columns}
+        if step.option == "missing":
+            self.steps.append(replace(step, reads=present))
+        elif present != step.reads:  # As for a label, in a request that has none.
+            for name in step.makes:
+                self._columns.pop(name, None)
+        elif step.option == "lookup" and (newer := self._waiting_on(list(step.reads))):
+            self._add_lookup(newer)
+        else:
+            self.steps.append(step)
+            for name, type in step.makes.items():
+                self._define(_column_of(name, type), type)
+
+    def _waiting_on(self, keys: list[str]) -> dict[str, Any] | None:
+        selector = self._selector()
+        return next(
+            (own for own in self._waiting if selector.select(own["on"], None) == keys), None
+        )
+
+    def _add_ready_lookups(self) -> None:
+        """A lookup runs once its keys exist, so they can be derived, or come from another."""
+        for lookup in list(self._waiting):
+            try:
+                self._selector().select(lookup["on"], "--lookup")
+            except UsageError:
+                continue
+            self._add_lookup(lookup)
+
+    def _add_lookup(self, lookup: dict[str, Any]) -> None:
+        self._waiting.remove(lookup)
+        selector = self._selector()
+        on = selector.select(lookup["on"], "--lookup")
+        found = lookups.read_lookup(self._source.storage, lookup, on)
+        stem = lookup["file"].rstrip("/").rpartition("/")[2].partition(".")[0]
+        names = []
+        for column, cells in zip(found.columns, found.cells, strict=True):
+            name = column.name
+            if not found.named or selector.named(name) is not None:
+                name = f"{stem}.{name}"
+            while name in self._columns:  # The same file again, on other keys.
+                name = f"{'_'.join(on)}.{name}"
+            self._looked_up[name] = cells
+            self._define(replace(column, name=name, label=None, folder=False), None)
+            names.append(name)
+        reads = {name: self._type(name) for name in on}
+        makes = {name: self._type(name) for name in names}
+        table = lookups.dump_table(found.keys, found.cells)
+        self.steps.append(Step("lookup", reads, makes, file=lookup["file"], table=table))
+        self._add_marks(names)
+
+    def _compile(self, text: str, option: str, *, condition: bool) -> tuple[dict[str, str], str]:
+        """The columns that an expression reads, and the type that it gives."""
+        from recordbeam.preparing.expressions import compile_expression
+
+        names = list(self._columns)
+        expression = compile_expression(text, option, names, self._type, condition=condition)
+        columns = [own.column for own in expression.arguments if not own.built_in]
+        return {name: self._type(name) for name in columns}, expression.type
+
+    def _add_derived(self, name: str, text: str) -> None:
+        reads, type = self._compile(text, shown_option("derive", f"{name}={text}"), condition=False)
+        is_new = name not in self._columns
+        self.steps.append(Step("derive", reads, {name: type}, text))
+        self._define(_column_of(name, type), type)
+        if is_new:
+            self._add_marks([name])
+
+    def _add_filters(self) -> None:
+        names = self._selector().select(self._recipe.drop_missing, "--drop-missing")
+        by_place: dict[int, list[str]] = {}
+        for name in names:
+            by_place.setdefault(self._place_after([name]), []).append(name)
+        for group in by_place.values():
+            self._insert(Step("drop_missing", {name: self._type(name) for name in group}))
+        for text in self._recipe.where:
+            reads, _ = self._compile(text, shown_option("where", text), condition=True)
+            self._insert(Step("where", reads, expression=text))
+
+    def _place_after(self, names: Collection[str]) -> int:
+        """The first place at which these columns have their final values."""
+        place = 0
+        for i, step in enumerate(self.steps):
+            changed = step.reads if step.option == "missing" else step.makes
+            if any(name in changed for name in names):
+                place = i + 1
+        return place
+
+    def _insert(self, step: Step) -> None:
+        """A filter runs as early as it can, so that it guards all that follows."""
+        place = self._place_after(step.reads)
+        while place < len(self.steps) and (
+            self.steps[place].is_filter or self.steps[place].option == "missing"
+        ):
+            place += 1
+        self.steps.insert(place, step)
