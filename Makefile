@@ -4,6 +4,7 @@ VENV ?= .venv
 BENCH_VENV ?= .venv-bench
 EXTRAS_VENV ?= .venv-extras
 MXNET_VENV ?= .venv-mxnet
+SDK3_VENV ?= .venv-sagemaker3
 MXNET_BASE_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.13
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/recordbeam
@@ -26,6 +27,8 @@ export RECORDBEAM_JARS := $(JARS)
 export UV_NATIVE_TLS := 1
 WITH_MXNET := $$(test -f $(MXNET_VENV)/.ready && \
 	echo RECORDBEAM_MXNET_PYTHON=$(abspath $(MXNET_VENV))/bin/python)
+WITH_SDK3 := $$(test -f $(SDK3_VENV)/.ready && \
+	echo RECORDBEAM_SAGEMAKER3_PYTHON=$(abspath $(SDK3_VENV))/bin/python)
 
 .PHONY: help demo quick test test-extras versions lint bench fuzz jars peers
 .NOTPARALLEL:
@@ -48,7 +51,7 @@ quick: $(VENV)/.dev
 	$(BIN)/python $(PYTEST) $(QUICK_TESTS) $(ARGS)
 
 test: $(VENV)/.dev peers $(if $(ARGS),,test-extras)
-	env $(WITH_MXNET) $(BIN)/python $(PYTEST) $(ARGS)
+	env $(WITH_MXNET) $(WITH_SDK3) $(BIN)/python $(PYTEST) $(ARGS)
 
 test-extras: $(EXTRAS_VENV)/.ready
 	$(EXTRAS_VENV)/bin/python $(PYTEST) $(EXTRAS_TESTS) $(ARGS)
@@ -79,7 +82,7 @@ jars: $(JAR_FILES)
 
 # Not every machine can have these. What needs a missing one is skipped, and says so.
 peers: $(VENV)/.dev
-	@for ready in $(VENV)/.azurite $(MXNET_VENV)/.ready jars; do \
+	@for ready in $(VENV)/.azurite $(MXNET_VENV)/.ready $(SDK3_VENV)/.ready jars; do \
 		$(MAKE) --silent --no-print-directory $$ready || echo "Going on without $$ready."; \
 	done
 
@@ -120,6 +123,12 @@ $(MXNET_VENV)/.ready: | $(BIN)/uv
 	$(MXNET_BASE_PYTHON) -m venv $(MXNET_VENV)
 	$(INSTALL) $(MXNET_VENV) mxnet==1.9.1 numpy==1.23.5 'scipy<1.12' 'opencv-python-headless<4.11'
 	$(MXNET_VENV)/bin/python -c 'import mxnet'
+	@touch $@
+
+# SageMaker's SDK v3 takes the package name of v2, so it has an environment of its own.
+$(SDK3_VENV)/.ready: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(SDK3_VENV)
+	$(BIN)/uv pip install --quiet --python $(SDK3_VENV) sagemaker-train==1.27.0 sagemaker-core==2.27.0
 	@touch $@
 
 $(JARS)/%.jar:
