@@ -11,15 +11,24 @@ from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import shown
 
 UNSEEN = "<unseen>"
+BY_CATEGORY = ("one_hot", "multi_hot", "words")  # Kinds with a position for each category.
+NUMBER_STEPS = ("clip", "log1p", "standardize", "min_max")  # In the order in which they apply.
 
 
 @dataclass(frozen=True, slots=True)
 class Block:
     """Neighbouring positions of a tensor that one input column, or all hashed ones, fill.
 
-    `kind` is number, class, vector, one_hot or hash. A one-hot block has a position for each
-    category and then one for unseen values. `width` is None for a vector of varying length.
-    The other fields say how cells become values; `mean` and `scale` have one item a position.
+    | kind               | positions                                          |
+    | number, class      | one                                                |
+    | vector             | `width`, which is None where the length varies     |
+    | one_hot, multi_hot | one for each category, then one for unseen values  |
+    | ordinal            | one, which holds the category's code               |
+    | words              | one for each word, and the words are `categories`  |
+    | tokens             | one for each token, which holds its id             |
+    | hash               | one for each bucket                                |
+
+    The other fields say how cells become values. Lists of numbers have one item a position.
     """
 
     name: str
@@ -37,30 +46,85 @@ class Block:
     standardize: bool = False
     mean: list[float] | None = None
     scale: list[float] | None = None
+    min_max: bool = False
+    least: list[float] | None = None
+    greatest: list[float] | None = None
+    separator: str | None = None  # Between the items of a multi-hot cell.
+    tf_idf: bool = False
+    idf: list[float] | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        """The input columns that it reads."""
+        return self.hashed or [self.name]
+
+    @property
+    def takes_steps(self) -> bool:
+        """Whether it is numbers that can be filled, clipped and scaled."""
+        return self.kind in ("number", "vector") and not self.sparse and self.width is not None
+
+    @property
+    def needs_fit(self) -> bool:
+        if self.kind in ("number", "vector"):
+            return self.standardize or self.min_max or self.fill == "mean"
+        return self.kind not in ("class", "hash")
+
+    def name_at(self, position: int) -> str:
+        if self.kind in ("number", "class", "ordinal"):
+            return self.name
+        if self.kind in BY_CATEGORY:
+            return f"{self.name}={self.category(position)}"
+        return f"{self.name}_{position}"
 
     def names(self) -> list[str]:
-        if self.categories is not None:
-            return [f"{self.name}={category}" for category in (*self.categories, UNSEEN)]
-        if self.kind in ("number", "class"):
-            return [self.name]
-        return [f"{self.name}_{position}" for position in range(self.width or 0)]
+        return [self.name_at(position) for position in range(self.width or 0)]
+
+    def category(self, code: int) -> str:
+        """What a position, an ordinal code or a token's id stands for."""
+        categories = self.categories or []
+        return categories[code] if 0 <= code < len(categories) else UNSEEN
+
+    def describe(self) -> str:
+        """The kind and the steps, for people."""
+        count = len(self.categories or ())
+        kinds = {
+            "one_hot": f"one-hot, {count} categories and unseen",
+            "multi_hot": f"multi-hot, {count} categories and unseen",
+            "ordinal": f"ordinal, {count} categories and unseen",
+            "words": f"{'TF-IDF' if self.tf_idf else 'counts'} of {count} words",
+            "tokens": f"sequence of {count} word ids",
+            "hash": f"hashed into {self.width} buckets",
+            "vector": f"vector of {self.width or 'any length'}",
+        }
+        parts = [kinds.get(self.kind, self.kind)]
+        if self.fill is not None:
+            parts.append(f"fill {self.fill}")
+        parts += [step.replace("_", "-") for step in NUMBER_STEPS if getattr(self, step)]
+        return ", ".join(parts)
 
 
 @dataclass(frozen=True, slots=True)
 class Columns:
-    """The blocks of each feature and label tensor, and the column that became the uid."""
+    """The blocks of each feature and label tensor, and the columns that became the uid."""
 
     features: dict[str, list[Block]] = field(default_factory=dict)
     labels: dict[str, list[Block]] = field(default_factory=dict)
-    id: str | None = None
+    id: str | None = None  # The column, or the names of several with commas between them.
+    id_parts: list[str] | None = None  # Those several.
+
+    @property
+    def id_columns(self) -> list[str]:
+        if self.id is None:
+            return []
+        return self.id_parts or [self.id]
 
     @classmethod
     def parse(cls, body: Any) -> Columns:
-        features, labels = (
-            {name: [Block(**block) for block in blocks] for name, blocks in tensors.items()}
-            for tensors in (body.get("features", {}), body.get("labels", {}))
-        )
-        return cls(features, labels, body.get("id"))
+        def blocks_in(group: str) -> dict[str, list[Block]]:
+            tensors = body.get(group, {})
+            return {name: [Block(**block) for block in own] for name, own in tensors.items()}
+
+        return cls(blocks_in("features"), blocks_in("labels"), body.get("id"), body.get("id_parts"))
 
 
 def columns_of(storage: Storage, snapshot: Snapshot) -> Columns:

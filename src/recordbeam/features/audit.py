@@ -1,6 +1,6 @@
 """The account of one batch: which rows are bad and why, and what was counted in the others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,11 @@ from recordbeam.formats.batch import BadRow, TableBatch
 from recordbeam.wire.spans import Array
 
 Counts = dict[str, dict[str, int]]  # By kind (missing, unseen, ...), then by column.
+
+
+def add_counts(sums: dict[str, int], more: Mapping[str, int]) -> None:
+    for name, count in more.items():
+        sums[name] = sums.get(name, 0) + count
 
 
 def spelled(value: Any) -> str | None:
@@ -25,6 +30,7 @@ class Audit:
         self._bad = list(batch.bad)
         self._counted: list[tuple[str, Sequence[str], Array]] = []
         self.good = np.ones(len(batch), bool)
+        self.filtered = batch.filtered
 
     def reject(
         self,
@@ -37,7 +43,8 @@ class Audit:
         if not len(rows):
             return
         unique, first = np.unique(rows, return_index=True)
-        fresh, batch = self.good[unique], self._batch
+        fresh = self.good[unique]
+        batch = self._batch
         for row, i in zip(unique[fresh].tolist(), first[fresh].tolist(), strict=True):
             line = None if batch.lines is None else int(batch.lines[row])
             name = column(i) if callable(column) else column
@@ -49,8 +56,13 @@ class Audit:
         rows = np.flatnonzero(mask)
         self.reject(rows, column, None if cells is None else lambda i: cells[int(rows[i])], reason)
 
+    def filter(self, mask: Array) -> None:
+        """Leaves rows out on purpose. They are no longer good, and are not bad."""
+        self.filtered += int(np.count_nonzero(mask & self.good))
+        self.good &= ~mask
+
     def count(self, kind: str, columns: Sequence[str], cells: Array) -> None:
-        """Notes a number for each row and column. One name may stand for all the columns."""
+        """Notes a number for each row and column."""
         if cells.any():
             self._counted.append((kind, columns, cells.reshape(len(self.good), -1)))
 
@@ -59,16 +71,22 @@ class Audit:
         return sorted(self._bad, key=lambda bad: bad.row)
 
     def counts(self) -> Counts:
-        """Over the good rows only."""
+        """What the reader counted, and what was counted in the good rows."""
         noted = {
-            "skipped": dict(self._batch.skipped),
+            "skipped": self._batch.skipped,
             "doubts": dict.fromkeys(self._batch.doubts, 1),
+            **self._batch.counts,
         }
-        noted |= {kind: dict(own) for kind, own in self._batch.counts.items()}
-        counts: Counts = {kind: own for kind, own in noted.items() if own}
+        counts = {kind: dict(own) for kind, own in noted.items() if own}
+        for kind, own in self.counts_in(self.good).items():
+            add_counts(counts.setdefault(kind, {}), own)
+        return counts
+
+    def counts_in(self, rows: Array) -> Counts:
+        """What was counted in the marked rows. A column in several tensors counts once."""
+        counts: Counts = {}
         for kind, columns, cells in self._counted:
-            totals = (cells if self.good.all() else cells[self.good]).sum(0)
+            totals = (cells if rows.all() else cells[rows]).sum(0)
             for i in np.flatnonzero(totals).tolist():
-                own, name = counts.setdefault(kind, {}), columns[i if len(columns) > 1 else 0]
-                own[name] = own.get(name, 0) + int(totals[i])
+                counts.setdefault(kind, {})[columns[i]] = int(totals[i])
         return counts

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,9 +16,16 @@ from recordbeam.dataset.columns import Block
 from recordbeam.errors import DataError
 from recordbeam.features.audit import Audit
 from recordbeam.formats import spelling
-from recordbeam.formats.arrow_columns import SPARK_VECTOR, is_list, is_number, is_text, plain
+from recordbeam.formats.arrow_columns import (
+    is_list,
+    is_number,
+    is_spark_vector,
+    is_text,
+    misshapen,
+    plain,
+)
 from recordbeam.formats.batch import TableBatch
-from recordbeam.formats.numbers import mask, parse_numbers
+from recordbeam.formats.numbers import float_text, mask, parse_numbers
 from recordbeam.wire.rows import Blobs, Stack, key_dtype
 from recordbeam.wire.spans import Array, gather, offsets_of, row_of
 
@@ -32,22 +41,43 @@ def buffers(cells: pa.Array) -> Blobs:
     return Blobs(np.frombuffer(data or b"", np.uint8), bounds)
 
 
+def used_bytes(cells: pa.Array) -> Array:
+    """The bytes of all the cells of a string array, back to back."""
+    stored = buffers(cells)
+    return stored.data[stored.offsets[0] : stored.offsets[-1]]
+
+
+def is_empty(cells: pa.Array) -> Array:
+    offsets = buffers(cells).offsets
+    return np.asarray(offsets[1:] == offsets[:-1])
+
+
 def text(column: Any, name: str) -> pa.Array:
     """Cells as trimmed strings. A missing one is empty."""
     cells = plain(column)
     if pa.types.is_floating(cells.type):
-        cells = pc.if_else(pc.is_nan(cells), None, cells)
+        cells = float_text(cells)
     try:
         cells = cells.cast(pa.string()).fill_null("")
     except pa.ArrowException:
         raise DataError(
             f'the column "{name}", of the type {cells.type}, is not text. Leave it out.'
         ) from None
-    stored = buffers(cells)
-    used = stored.data[stored.offsets[0] : stored.offsets[-1]]
-    if used.view(np.int8).min(initial=33) > 32:  # All printable ASCII, so there is no padding.
+    if used_bytes(cells).view(np.int8).min(initial=33) > 32:  # Printable ASCII has no padding.
         return cells
     return pc.utf8_trim_whitespace(cells)
+
+
+def _why_no_number(cell: str, decimal: str) -> str:
+    if spelling.cell_kind(cell) != "number":
+        return "is not a number"
+    number = cell.strip().strip('"').strip().lower().replace(decimal, ".")
+    if re.fullmatch(spelling.NUMBER, number) and math.isinf(float(number)):
+        return "is too large for float64"
+    return (
+        f'is not a number with the decimal mark "{decimal}" (--decimal names the mark, and allows '
+        "thousands separators)"
+    )
 
 
 def _as_numbers(
@@ -57,18 +87,12 @@ def _as_numbers(
     kind = cells.type
     if is_text(kind) or pa.types.is_decimal(kind):
         values, wrong = parse_numbers(cells.cast(pa.string()), batch.decimal, batch.grouped)
-        shown = cells.take(wrong)
-        marked = np.array(
-            [spelling.cell_kind(cell) == "number" for cell in shown.to_pylist()], bool
-        )
-        hint = (
-            f' with the decimal mark "{batch.decimal}" (--decimal names the mark, and allows '
-            "thousands separators)"
-        )
-        for chosen, more in ((wrong[~marked], ""), (wrong[marked], hint)):
-            audit.reject(
-                rows(chosen), name, cells.take(chosen).__getitem__, f"is not a number{more}"
-            )
+        reasons = [
+            _why_no_number(str(cell), batch.decimal) for cell in cells.take(wrong).to_pylist()
+        ]
+        for reason in sorted(set(reasons)):
+            chosen = wrong[[own == reason for own in reasons]]
+            audit.reject(rows(chosen), name, cells.take(chosen).__getitem__, reason)
         return values
     if not is_number(kind):
         wrong = np.flatnonzero(mask(cells.is_valid()))
@@ -85,7 +109,10 @@ def numbers(batch: TableBatch, names: Sequence[str], audit: Audit) -> Array:
         at = [matrix.positions.get(name, -1) for name in names]
         if at == list(range(at[0], at[0] + len(at))) and at[0] >= 0:
             return matrix.values[:, at[0] : at[-1] + 1]
-        return np.hstack([numbers(batch, [name], audit) for name in names])
+        if min(at) >= 0:
+            return matrix.values.take(at, axis=1)
+        runs = itertools.groupby(names, matrix.positions.__contains__)
+        return np.hstack([numbers(batch, list(run), audit) for _, run in runs])
     table = batch.cells.select(names)
     kinds = set(table.schema.types)
     if (
@@ -102,7 +129,7 @@ def numbers(batch: TableBatch, names: Sequence[str], audit: Audit) -> Array:
     return np.column_stack(columns) if len(columns) > 1 else columns[0].reshape(-1, 1)
 
 
-def _flatten(cells: pa.Array) -> tuple[pa.Array, Array]:
+def flatten(cells: pa.Array) -> tuple[pa.Array, Array]:
     """The innermost values of lists, and how many each row has."""
     offsets = np.arange(len(cells) + 1)
     while is_list(cells.type):
@@ -113,20 +140,24 @@ def _flatten(cells: pa.Array) -> tuple[pa.Array, Array]:
 
 def vectors(batch: TableBatch, block: Block, audit: Audit) -> Stack:
     """A column of vectors. Where a row is bad, a dense stack holds zeros."""
-    name, shape = block.name, tuple(block.shape or ())
+    name = block.name
+    shape = tuple(block.shape or ())
     if name in batch.stacks:
         stack = batch.stacks[name]
     else:
-        cells = plain(batch.cells[name])
+        cells = plain(batch.column(name))
         absent = cells.is_null()
         if is_text(cells.type):  # Numbers with spaces between them.
             words = text(cells, name)
             absent = pc.equal(words, "")
             cells = pc.utf8_split_whitespace(pc.if_else(absent, None, words))
         audit.reject_cells(mask(absent), name, None, "is missing")
-        if pa.types.is_struct(cells.type) and {f.name for f in cells.type} == SPARK_VECTOR:
+        if is_spark_vector(cells.type):
             return _spark_vectors(cells, batch, block, audit)
-        flat, offsets = _flatten(cells)
+        if shape:
+            reason = f"does not have the shape {list(shape)}"
+            audit.reject_cells(misshapen(cells, shape), name, None, reason)
+        flat, offsets = flatten(cells)
         stack = Stack(
             _as_numbers(flat, batch, name, audit, lambda at: row_of(offsets, at)), offsets
         )
@@ -153,12 +184,14 @@ def vectors(batch: TableBatch, block: Block, audit: Audit) -> Stack:
 
 def _spark_vectors(cells: pa.Array, batch: TableBatch, block: Block, audit: Audit) -> Stack:
     """Spark ML's struct, in which each row is dense (type 1) or sparse (type 0)."""
-    name, width = block.name, block.width or 0
+    name = block.name
+    width = block.width or 0
     fields = dict(zip((field.name for field in cells.type), cells.flatten(), strict=True))
-    flat, offsets = _flatten(fields["values"])
+    flat, offsets = flatten(fields["values"])
     values = _as_numbers(flat, batch, name, audit, lambda at: row_of(offsets, at))
-    indices, index_offsets = _flatten(fields["indices"])
-    counts, dense = np.diff(offsets), mask(pc.equal(fields["type"], 1))
+    indices, index_offsets = flatten(fields["indices"])
+    counts = np.diff(offsets)
+    dense = mask(pc.equal(fields["type"], 1))
     sizes = np.where(dense, counts, np.asarray(fields["size"].fill_null(0)))
     audit.reject_cells(sizes != width, name, sizes, f"is the vector's size, not {width}")
     if dense.all() and not block.sparse and audit.good.all():
@@ -189,4 +222,4 @@ def densified(stack: Stack) -> Stack:
         return stack
     values = np.zeros((len(stack), math.prod(stack.shape)), stack.values.dtype)
     values[np.repeat(np.arange(len(stack)), np.diff(stack.bounds())), stack.keys] = stack.values
-    return Stack(values, shape=stack.shape * (len(stack.shape) > 1))
+    return Stack(values, shape=stack.shape if len(stack.shape) > 1 else ())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,13 +13,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recordbeam import limits
+from recordbeam.dataset.columns import Block
 from recordbeam.errors import UsageError
 from recordbeam.features import cells
 from recordbeam.features.audit import Audit
-from recordbeam.features.encoders import Encoder, encoders_for
+from recordbeam.features.categories import Hashed, MultiHot, OneHot, Ordinal
+from recordbeam.features.encoders import Encoder
+from recordbeam.features.ids import read_ids
+from recordbeam.features.labels import Classes, Positive
+from recordbeam.features.numbers import Numbers
 from recordbeam.features.state import State
+from recordbeam.features.words import Tokens, Words
 from recordbeam.formats.arrow_columns import is_text, plain
 from recordbeam.formats.batch import BATCH_BYTES, TableBatch
+from recordbeam.recipe.advice import Advice
+from recordbeam.recipe.options import Recipe
 from recordbeam.wire.frames import too_large
 from recordbeam.wire.rows import Blobs, Rows, Stack, key_dtype
 from recordbeam.wire.spans import Array, offsets_of
@@ -27,6 +36,14 @@ if TYPE_CHECKING:
     from recordbeam.convert.schema import Schema
 
 _SCHEMA_NUMBERS = ("float", "double", "int", "long", "byte")
+_OF_TEXT: dict[str, type[Encoder]] = {
+    "one_hot": OneHot,
+    "multi_hot": MultiHot,
+    "ordinal": Ordinal,
+    "hash": Hashed,
+    "words": Words,
+    "tokens": Tokens,
+}
 
 
 @dataclass(frozen=True)
@@ -49,30 +66,35 @@ class Cleaned:
 class Converter:
     """`schema_names` gives the input's name for each column of the schema.
 
-    `folders` are the columns that come from key=value folders.
+    `folders` are the columns that come from key=value folders. The `recipe` gives what is not in
+    the state: --min-words, the algorithm, and the situation that advice must fit.
     """
 
     def __init__(
         self,
         state: State,
         *,
+        recipe: Recipe | None = None,
         class_ids: bool = False,
         also_text: Sequence[str] = (),
         schema: Schema | None = None,
         schema_names: Sequence[str] = (),
         folders: Sequence[str] = (),
     ) -> None:
+        self.state = state
         self.folders = set(folders)
-        self.state, self._schema = state, schema
+        self._advice = Advice(recipe or Recipe(), packed=not state.columns.features)
+        self._class_ids = class_ids
         self.features = {
-            name: encoders_for(blocks, state.dtype, state, label=False)
+            name: [self._encoder(run, state.dtype, label=False) for run in _runs(blocks)]
             for name, blocks in state.columns.features.items()
         }
         self.labels = {
-            name: encoders_for(blocks, state.label_dtypes[name], state, label=True, exact=class_ids)
-            for name, blocks in state.columns.labels.items()
+            name: [self._encoder(run, state.label_dtypes[name], label=True) for run in _runs(own)]
+            for name, own in state.columns.labels.items()
         }
         self.encoders = [e for own in (*self.labels.values(), *self.features.values()) for e in own]
+        self._schema = schema
         self._checked = list(zip(schema_names, schema.columns if schema else (), strict=True))
         self.wanted = {
             name: "number" if column.type in _SCHEMA_NUMBERS else "text"
@@ -82,21 +104,29 @@ class Converter:
             for name in encoder.names:
                 if self.wanted.get(name) != "text" or encoder.reads == "vector":
                     self.wanted[name] = encoder.reads
-        for name in (*also_text, *filter(None, [state.columns.id])):
+        for name in (*also_text, *state.columns.id_columns):
             if self.wanted.get(name) == "vector":
                 raise UsageError(f'"{name}" holds vectors, so it cannot be an id or a group.')
             self.wanted[name] = "text"
+
+    def _encoder(self, blocks: list[Block], dtype: str, *, label: bool) -> Encoder:
+        kind, state = blocks[0].kind, self.state
+        if kind in ("number", "vector"):
+            exact = label and self._class_ids
+            return Numbers(blocks, dtype, self._advice, label=label, exact=exact)
+        if kind != "class":
+            return _OF_TEXT[kind](blocks, dtype, self._advice)
+        if state.positive is not None:
+            return Positive(blocks, dtype, self._advice, state.positive)
+        listed = state.options.get("classes") == state.classes
+        return Classes(blocks, dtype, self._advice, state.classes, listed)
 
     def clean(self, batch: TableBatch) -> Cleaned:
         audit = Audit(batch)
         if self._schema:
             self._check_schema(self._schema, batch, audit)
         values = {encoder: encoder.clean(batch, audit) for encoder in self.encoders}
-        uids = None
-        if name := self.state.columns.id:
-            uids = cells.text(batch.cells[name], name)
-            empty = np.diff(cells.buffers(uids).offsets) == 0
-            audit.reject_cells(empty, name, None, "is missing, and every row needs its --id")
+        uids = read_ids(batch, self.state.columns.id_columns, audit)
         sequence = bool(self.state.options.get("sequences"))
         if sequence and audit.bad_rows:  # A sequence with a step missing is wrong.
             audit.good[:] = False
@@ -105,9 +135,10 @@ class Converter:
     def _check_schema(self, schema: Schema, batch: TableBatch, audit: Audit) -> None:
         from recordbeam.convert.table_check import check_table
 
-        typed, names = {}, {column.name: name for name, column in self._checked}
+        typed = {}
+        names = {column.name: name for name, column in self._checked}
         for name, column in self._checked:
-            own = plain(batch.cells[name])
+            own = plain(batch.column(name))
             if is_text(own.type) and column.type in _SCHEMA_NUMBERS:
                 own = pa.array(cells.numbers(batch, [name], audit)[:, 0], from_pandas=True)
             elif is_text(own.type):
@@ -115,7 +146,7 @@ class Converter:
                 own = pc.if_else(pc.equal(own, ""), None, own)
             typed[column.name] = own
         for name, rows, reason in check_table(schema, pa.table(typed)):
-            values = plain(batch.cells[names[name]]).take(rows)
+            values = plain(batch.column(names[name])).take(rows)
             audit.reject(rows, names[name], values.__getitem__, f"{reason} (--schema)")
 
     def finish(self, cleaned: Cleaned) -> Rows:
@@ -123,6 +154,8 @@ class Converter:
 
         def tensor(encoders: list[Encoder], sparse: bool) -> Stack:
             stacks = [e.finish(cleaned.values[e], cleaned.audit) for e in encoders]
+            if sparse and self.state.stores_zeros:
+                stacks = [_with_zeros(stack) for stack in stacks]
             return _side_by_side(stacks, sparse or any(s.keys is not None for s in stacks))
 
         uids = None
@@ -148,15 +181,36 @@ class Converter:
         if not sizes or not len(rows):
             yield rows
             return
-        if (
-            row_bytes := sum(sizes.values()) * np.dtype(self.state.dtype).itemsize
-        ) > limits.RECORD_BYTES:
+        row_bytes = sum(sizes.values()) * np.dtype(self.state.dtype).itemsize
+        if row_bytes > limits.RECORD_BYTES:
             raise too_large(f"with --dense, a record of {row_bytes:,} bytes")
-        step = max(1, 2 * BATCH_BYTES // row_bytes)
+        step = max(1, 2 * BATCH_BYTES // max(row_bytes, 1))
         for start in range(0, len(rows), step):
             part = rows.take(slice(start, start + step))
             dense = {name: cells.densified(part.features[name]) for name in sizes}
             yield replace(part, features={**part.features, **dense})
+
+
+def _runs(blocks: list[Block]) -> Iterator[list[Block]]:
+    """Neighbouring number columns that take the same steps share an encoder."""
+
+    def steps(item: tuple[int, Block]) -> object:
+        position, block = item
+        if block.kind != "number":
+            return position
+        return block.fill, block.clip, block.log1p, block.standardize, block.min_max
+
+    for _, items in itertools.groupby(enumerate(blocks), steps):
+        yield [block for _, block in items]
+
+
+def _with_zeros(stack: Stack) -> Stack:
+    """A dense stack as a sparse one that stores every value."""
+    if stack.offsets is not None:
+        return stack
+    rows, size = stack.values.shape
+    keys = np.tile(np.arange(size, dtype=key_dtype(size)), rows)
+    return Stack(stack.values.reshape(-1), stack.bounds(), keys, stack.shape or (size,))
 
 
 def _side_by_side(stacks: list[Stack], sparse: bool) -> Stack:

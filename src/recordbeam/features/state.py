@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from recordbeam.dataset.columns import Block, Columns
-from recordbeam.preparing.steps import Steps
+from recordbeam.preparing.steps import Steps, sources
+
+_KINDS_OF_VERSION_1 = ("number", "class", "vector", "one_hot", "hash")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,14 @@ class State:
     index_base: int | None = None
     fitted: bool = True
     steps: Steps = field(default_factory=list)  # The lookups and derived columns.
+    stop_words: list[str] = field(default_factory=list)
+    stores_zeros: bool = False  # Whether sparse tensors keep their numbers' zeros, for XGBoost.
+
+    @property
+    def format_version(self) -> int:
+        """2 where a reader of version 1 would encode new rows wrongly."""
+        blocks = any(b.kind not in _KINDS_OF_VERSION_1 or b.min_max for b in self.blocks())
+        return 2 if blocks or self.steps or self.columns.id_parts else 1
 
     def blocks(self) -> Iterator[Block]:
         for tensors in (self.columns.features, self.columns.labels):
@@ -39,14 +49,27 @@ class State:
     @property
     def feature_columns(self) -> list[str]:
         blocks = (block for blocks in self.columns.features.values() for block in blocks)
-        return [name for block in blocks for name in block.hashed or [block.name]]
+        return [name for block in blocks for name in block.columns]
+
+    @property
+    def target_columns(self) -> list[str]:
+        """Those of seq2seq's target, which is stored among the features but is the answer."""
+        features = self.columns.features
+        if "source" in features and "target" in features and features["target"][0].width is None:
+            return features["target"][0].columns
+        return []
+
+    @property
+    def used_columns(self) -> list[str]:
+        return [*self.feature_columns, *self.label_columns, *self.columns.id_columns]
 
     @property
     def known_columns(self) -> list[list[str]]:
-        """The columns that new data may have: all, or without labels, or only those in use."""
-        labels, used = set(self.label_columns), {*self.feature_columns, self.columns.id}
-        return [
-            self.input_columns,
-            [name for name in self.input_columns if name not in labels],
-            [name for name in self.input_columns if name in used],
-        ]
+        """The columns that new data may have: all, or without answers, or only those in use."""
+        asked = [*self.feature_columns, *self.columns.id_columns]
+        used = sources(self.steps, asked)
+        labels = sources(self.steps, self.label_columns) - used
+        choices = [set(self.input_columns), set(self.input_columns) - labels, used]
+        if self.target_columns:
+            choices.append(sources(self.steps, set(asked) - set(self.target_columns)))
+        return [[name for name in self.input_columns if name in own] for own in choices]

@@ -10,8 +10,56 @@ import numpy as np
 from recordbeam.checks.facts import Facts
 from recordbeam.dataset.manifest import Tensor
 from recordbeam.errors import DataError
-from recordbeam.features.audit import Counts
+from recordbeam.features.audit import Counts, add_counts
 from recordbeam.wire.rows import Rows, Stack
+from recordbeam.wire.spans import Array
+
+COUNTED_LABELS = range(-1, 1000)  # Whole numbers that may stand for classes.
+
+
+@dataclass
+class ChannelTally:
+    """Of the rows that are written to one channel. Cells are counted by column.
+
+    `labels` has the rows with each label, or is None unless all are in COUNTED_LABELS.
+    """
+
+    rows: int = 0
+    missing: dict[str, int] = field(default_factory=dict)
+    unseen: dict[str, int] = field(default_factory=dict)
+    labels: dict[str, int] | None = field(default_factory=dict)
+
+    def add(self, other: ChannelTally) -> None:
+        self.rows += other.rows
+        add_counts(self.missing, other.missing)
+        add_counts(self.unseen, other.unseen)
+        if self.labels is None or other.labels is None:
+            self.labels = None
+        else:
+            add_counts(self.labels, other.labels)
+
+
+def count_labels(label: Stack | None, rows: Array | slice) -> dict[str, int] | None:
+    """ChannelTally.labels, of some rows."""
+    if label is None or label.kind == "sparse":
+        return None
+    if label.kind == "ragged":
+        label = label.take(rows)
+        if (np.diff(label.bounds()) != 1).any():
+            return None
+        values = label.values
+    elif label.size == 1:
+        values = label.values[:, 0][rows]
+    else:
+        return None
+    first = COUNTED_LABELS.start
+    if not first <= values.min() <= values.max() < COUNTED_LABELS.stop:
+        return None
+    whole = values.astype(np.intp)
+    if (whole != values).any():
+        return None
+    counts = np.bincount(whole - first)
+    return {str(at + first): int(counts[at]) for at in np.flatnonzero(counts).tolist()}
 
 
 @dataclass
@@ -28,6 +76,7 @@ class Tally:
     uid: bool = False
     rows_filtered: int = 0
     facts: dict[str, Facts] = field(default_factory=dict)  # By channel, with --for.
+    channels: dict[str, ChannelTally] = field(default_factory=dict)
 
     @classmethod
     def of(cls, rows: Rows) -> Tally:
@@ -63,8 +112,9 @@ class Tally:
         self.label_width = max(self.label_width, other.label_width)
         self.uid |= other.uid
         for kind, columns in other.counts.items():
-            own = self.counts.setdefault(kind, {})
-            own |= {name: own.get(name, 0) + count for name, count in columns.items()}
+            add_counts(self.counts.setdefault(kind, {}), columns)
+        for channel, own in other.channels.items():
+            self.channels.setdefault(channel, ChannelTally()).add(own)
         for channel, facts in other.facts.items():
             self.facts[channel] = self.facts.get(channel, Facts()).merge(facts)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from recordbeam.features import pass_through, sequences
 from recordbeam.features.converter import Cleaned, Converter
-from recordbeam.features.tally import Tally
+from recordbeam.features.tally import ChannelTally, Tally, count_labels
 from recordbeam.formats.batch import BadRow, TableBatch
 from recordbeam.wire.rows import Blobs, Rows
 from recordbeam.wire.spans import Array
@@ -67,28 +67,55 @@ def to_tensors(
     cleaned = converter.clean(batch)
     chosen = split(cleaned) if split else np.zeros(len(batch), np.int64)
     tensors = converter.finish(cleaned)
-    heads, bad, frames = cleaned.heads, _with_ids(cleaned), None
+    heads = cleaned.heads
+    bad = _with_ids(cleaned)
+    frames = None
     if batch.packed:
         tensors, frames = pass_through.records_of(batch.packed, tensors, heads)
         parts = iter([tensors])
     elif cleaned.sequence:
         bad = bad[:1]
         heads = heads[:0] if bad else heads
-        parts = iter([_as_sequence(tensors, converter) if len(heads) else Rows(0)])
+        tensors = _as_sequence(tensors, converter) if len(heads) else Rows(0)
+        parts = iter([tensors])
     else:
         parts = converter.densify(tensors)
     tally = Tally(
-        rows_read=len(bad) + batch.filtered,
+        rows_read=len(bad) + cleaned.audit.filtered,
         rows_rejected=len(bad),
-        rows_filtered=batch.filtered,
+        rows_filtered=cleaned.audit.filtered,
         counts=cleaned.audit.counts(),
+        channels=_by_channel(cleaned, tensors, heads, chosen, channels),
     )
     start = 0
     for part in parts:
         own = heads[start : start + len(part)]
         tally.add(Tally.of(part))
         yield TensorBatch(part, batch.rows[own], chosen[own], tally, bad, frames)
-        start, tally, bad = start + len(part), Tally(), []
+        start += len(part)
+        tally = Tally()
+        bad = []
+
+
+def _by_channel(
+    cleaned: Cleaned, tensors: Rows, heads: Array, chosen: Array, channels: Sequence[str]
+) -> dict[str, ChannelTally]:
+    """`tensors` are the records of the rows `heads`, and `chosen` is each row's channel."""
+    found = {}
+    of_records = chosen if len(heads) == len(chosen) else chosen[heads]
+    for position, channel in enumerate(channels):
+        records = of_records == position
+        if not (rows := int(np.count_nonzero(records))):
+            continue
+        counts = {}
+        if not cleaned.sequence:  # Its cells are no share of its one record.
+            counts = cleaned.audit.counts_in(cleaned.audit.good & (chosen == position))
+        own = slice(None) if rows == len(records) else np.flatnonzero(records)
+        labels = count_labels(tensors.labels.get("values"), own)
+        found[channel] = ChannelTally(
+            rows, counts.get("missing", {}), counts.get("unseen", {}), labels
+        )
+    return found
 
 
 def _as_sequence(steps: Rows, converter: Converter) -> Rows:

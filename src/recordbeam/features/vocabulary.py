@@ -1,7 +1,8 @@
-"""Categories: their order, and finding each cell among them."""
+"""Finding each cell among a column's categories."""
 
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +12,15 @@ from recordbeam.features.hashing import hash_cells
 from recordbeam.formats.numbers import mask
 from recordbeam.wire.spans import Array
 
+_FRACTION = re.compile(r"([-+]?[0-9]*\.[0-9]*?)0*")
 
-def in_order(categories: Iterable[str], *, numeric: bool = False) -> list[str]:
-    """As numbers if all are integers (or `numeric`), else by code point."""
-    ordered = sorted(categories)
-    if all(map(re.compile(r"[-+]?[0-9]{1,1000}").fullmatch, ordered)):
-        return sorted(ordered, key=int)
-    return sorted(ordered, key=float) if numeric else ordered
+
+def plain_spelling(word: str) -> str:
+    """Without what varies by accident: case, Unicode form, a final full stop, a fraction's 0s."""
+    word = unicodedata.normalize("NFKC", word).casefold()
+    if number := _FRACTION.fullmatch(word):
+        word = number[1]
+    return word.rstrip(".")
 
 
 class Vocabulary:

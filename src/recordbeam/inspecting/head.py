@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from recordbeam.checks import payloads
-from recordbeam.dataset.columns import UNSEEN, Block, Columns, columns_of
+from recordbeam.dataset.columns import Block, Columns, columns_of
 from recordbeam.dataset.locate import Located
 from recordbeam.images.kinds import format_of
 from recordbeam.reading import packs
@@ -28,8 +28,7 @@ _NOT_JSON = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 def first_records(storage: Storage, located: Located, count: int) -> Iterator[dict[str, Any]]:
     """Whole records, as `head --json` prints them. Nothing is read far past the last."""
-    if images := packs.holds_images(storage, located):
-        located = packs.without_ranges(storage, located)
+    located, images = packs.identify(storage, located)
     stored = (
         (place.after(block, number), block[number])
         for place, block in file_blocks(storage, located)
@@ -124,30 +123,33 @@ def _tensor_text(tensor: dict[str, Any], blocks: list[Block], classes: list[str]
         size = size_text(sum(len(base64.b64decode(item)) for item in values))
         kind = f", {printable(tensor['content_type'])}" if tensor["content_type"] else ""
         return f"bytes: {counted(len(values), 'string')}, {size}{kind}"
+    tokens = blocks[0] if blocks and blocks[0].kind == "tokens" else None
     if sum(block.width or 0 for block in blocks) != math.prod(tensor["shape"]):
         blocks = []
     cells = []
     for position, value in zip(keys or range(len(values)), values[:SHOWN_VALUES], strict=False):
         text = str(value).removesuffix(".0")
-        if text.isdigit() and int(text) < len(classes):
+        block, within = _block_at(blocks, position)
+        coded = block if block and block.kind == "ordinal" else tokens
+        if text.isdigit() and coded:
+            text += f" ({coded.category(int(text))})"
+        elif text.isdigit() and int(text) < len(classes):
             text += f" ({classes[int(text)]})"
-        name = _name(blocks, position) or (None if keys is None else position)
-        cells.append(text if name is None else f"{name}: {text}")
+        # The name of a lone vector's position says no more than the position does.
+        if block and (len(blocks) > 1 or block.kind not in ("vector", "hash")):
+            text = f"{block.name_at(within)}: {text}"
+        elif keys is not None:
+            text = f"{position}: {text}"
+        cells.append(text)
     kind = "" if keys is None else " sparse"
     shown = some(cells, SHOWN_VALUES, len(values)) or ("empty" if keys is None else "all zero")
     return f"{tensor['dtype']}{kind} {tensor['shape']}  {shown}"
 
 
-def _name(blocks: list[Block], position: int) -> str | None:
-    """The column at a position, unless that says no more than the position does."""
+def _block_at(blocks: list[Block], position: int) -> tuple[Block | None, int]:
+    """The block that holds a position of the tensor, and the position within it."""
     for block in blocks:
-        if position >= (block.width or 0):
-            position -= block.width or 0
-        elif block.categories is not None:
-            last = position == len(block.categories)
-            return f"{block.name}={UNSEEN if last else block.categories[position]}"
-        elif block.kind in ("number", "class"):
-            return block.name
-        else:
-            return f"{block.name}_{position}" if len(blocks) > 1 else None
-    return None
+        if position < (block.width or 0):
+            return block, position
+        position -= block.width or 0
+    return None, 0

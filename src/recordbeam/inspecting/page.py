@@ -65,7 +65,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Html:
     return tag("div", tag("table", head, *lines), class_="scroll")
 
 
-def share(count: int, total: int) -> str:
+def share(count: float, total: int) -> str:
     fraction = count / max(total, 1)
     return "<0.1%" if 0 < fraction < 0.0005 else f"{fraction:.1%}"
 

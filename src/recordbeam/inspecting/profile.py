@@ -12,7 +12,7 @@ import numpy as np
 
 from recordbeam.checks import payloads
 from recordbeam.checks.contents import size_of
-from recordbeam.dataset.columns import Block, columns_of
+from recordbeam.dataset.columns import BY_CATEGORY, Block, columns_of
 from recordbeam.dataset.locate import Located
 from recordbeam.dataset.manifest import Tensor
 from recordbeam.reading.sources import file_blocks
@@ -47,18 +47,23 @@ class _Tally:
     """The blocks of one tensor."""
 
     def __init__(self, blocks: list[Block], tensor: Tensor, classes: int, channels: int) -> None:
-        self._blocks, self._sparse = blocks, tensor.kind == "sparse"
+        self._blocks = blocks
+        self._sparse = tensor.kind == "sparse"
         self._starts = offsets_of([block.width or 1 for block in blocks])
-        self._one_hot = np.array([block.categories is not None for block in blocks])
-        self._class = np.array([block.kind == "class" and classes > 0 for block in blocks])
-        slots = np.where(self._one_hot, np.diff(self._starts), np.where(self._class, classes, BINS))
+        self._one_hot = np.array([block.kind in BY_CATEGORY for block in blocks])
+        codes = np.array([_codes(block, classes) for block in blocks])
+        self._coded = codes > 0
+        slots = np.where(self._one_hot, np.diff(self._starts), np.where(self._coded, codes, BINS))
         self._slots = offsets_of(slots)
         self._counts = np.zeros((channels, self._slots[-1]), np.int64)
         self._stored = np.zeros((channels, len(blocks)), np.int64)
         self._rows = np.zeros(channels, np.int64)
-        self._least, self._greatest = np.full(len(blocks), np.inf), np.full(len(blocks), -np.inf)
-        self._sum, self._nans = np.zeros(len(blocks)), np.zeros(len(blocks), np.int64)
-        self._fractional, self._step = np.zeros(len(blocks), bool), np.ones(len(blocks))
+        self._least = np.full(len(blocks), np.inf)
+        self._greatest = np.full(len(blocks), -np.inf)
+        self._sum = np.zeros(len(blocks))
+        self._nans = np.zeros(len(blocks), np.int64)
+        self._fractional = np.zeros(len(blocks), bool)
+        self._step = np.ones(len(blocks))
 
     def _cells(self, stack: Stack) -> tuple[Array, Array, Array]:
         """The block, position and value of everything stored."""
@@ -93,11 +98,11 @@ class _Tally:
         has_zero = zeros.any(axis=0) | (self._least > self._greatest)
         self._least[has_zero] = np.minimum(self._least[has_zero], 0)
         self._greatest[has_zero] = np.maximum(self._greatest[has_zero], 0)
-        self._least[self._class] = 0
+        self._least[self._coded] = 0
         even = self._greatest / BINS - self._least / BINS
         # Whole numbers get bins of a whole width, or some bins would hold one number more.
         self._step = np.where(self._fractional & (even > 0), even, np.floor(even) + 1)
-        self._step[self._class] = 1
+        self._step[self._coded] = 1
         owners = np.flatnonzero(single)
         self._counts[:, self._slot(owners, owners, np.zeros(len(owners)))] += zeros[:, owners]
 
@@ -123,11 +128,18 @@ class _Tally:
             )
             mean = float(self._sum[at]) / max(int(counts.sum()), 1)
             exact = least == greatest or (step == 1 and not self._fractional[at])
-            if not (self._one_hot[at] or self._class[at]):
+            if not (self._one_hot[at] or self._coded[at]):
                 counts = counts[:, : int(min((greatest - least) / step, BINS)) + 1]
             yield Distribution(
                 block, counts, least, greatest, mean, step, exact, int(self._nans[at])
             )
+
+
+def _codes(block: Block, classes: int) -> int:
+    """How many codes its values stand for, or 0 if they are amounts."""
+    if block.kind in ("ordinal", "tokens"):
+        return len(block.categories or ()) + 1
+    return classes if block.kind == "class" else 0
 
 
 def _spread(block: Block) -> list[Block]:
@@ -152,8 +164,11 @@ def profile(
             classes = len(manifest.classes or ()) if (group, name) == ("label", "values") else 0
             blocks = known.get(name, [])
             width = sum(block.width or 0 for block in blocks)
-            if not width or width not in (size_of(tensor), tensor.shape[-1]):
-                stem = blocks[0].name if len(blocks) == 1 else group if name == "values" else name
+            tokens = blocks and blocks[0].kind == "tokens"
+            if not tokens and (not width or width not in (size_of(tensor), tensor.shape[-1])):
+                stem = group if name == "values" else name
+                if len(blocks) == 1:
+                    stem = blocks[0].name
                 blocks = [Block(stem, "class" if classes else "vector", size_of(tensor))]
             if tensor.dtype != payloads.BYTES:
                 blocks = [part for block in blocks for part in _spread(block)]
@@ -173,13 +188,7 @@ def profile(
             tally.cut_bins()
         for tally, stack, channel in stacks():
             tally.count(stack, channel)
-    labels, features = (
-        [
-            found
-            for key, tally in tallies.items()
-            if key[0] == group
-            for found in tally.distributions()
-        ]
-        for group in ("label", "features")
-    )
-    return labels, features
+    found: dict[str, list[Distribution]] = {"label": [], "features": []}
+    for (group, _), tally in tallies.items():
+        found[group] += tally.distributions()
+    return found["label"], found["features"]

@@ -11,7 +11,7 @@ import numpy as np
 
 from recordbeam.dataset import manifest as manifests
 from recordbeam.dataset.channels import find_channels, refuse_as_output
-from recordbeam.dataset.columns import UNSEEN, Columns, columns_of
+from recordbeam.dataset.columns import UNSEEN, Block, Columns, columns_of
 from recordbeam.dataset.locate import Located, PathLike
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import NoInputError
@@ -60,8 +60,11 @@ def write_report(
         f"{shown(url)}: recordbeam report",
         tag("h1", shown(url)),
         *_overview(snapshot, names),
+        *_warnings(statistics),
         *_labels(labels, names, manifest.classes or []),
         *_quality(statistics, columns_of(storage, snapshot), manifest.rows()),
+        *_by_channel(statistics, names),
+        *_unmatched(statistics),
         *_features(features),
         *_rejected(storage, snapshot),
     )
@@ -78,7 +81,8 @@ def _clipped(value: Any) -> str:
 
 
 def _overview(snapshot: Snapshot, names: list[str]) -> Iterator[Html]:
-    manifest, commit = snapshot.manifest, snapshot.commit
+    manifest = snapshot.manifest
+    commit = snapshot.commit
     yield _note(
         manifest.content_type + (f", version {commit.id} of {commit.time}" if commit else "")
     )
@@ -86,6 +90,7 @@ def _overview(snapshot: Snapshot, names: list[str]) -> Iterator[Html]:
         "rows read": manifest.rows_read,
         "rows written": manifest.rows(),
         "rows rejected": manifest.rows_rejected,
+        "rows filtered": manifest.rows_filtered or None,
         "feature_dim": manifest.feature_dim,
         "classes": len(manifest.classes) if manifest.classes else None,
     }
@@ -105,6 +110,12 @@ def _overview(snapshot: Snapshot, names: list[str]) -> Iterator[Html]:
         )
         rows.append((name, *amounts, span, columns_plot(sizes, f"Shard sizes of {name}", 16)))
     yield table(("Channel", "Rows", "Share", "Size", "Shards", "Shard sizes", ""), rows)
+
+
+def _warnings(statistics: dict[str, Any]) -> Iterator[Html]:
+    if warnings := statistics.get("warnings"):
+        yield tag("h2", "Warnings")
+        yield from (tag("p", str(warning), class_="warn") for warning in warnings)
 
 
 def _number(value: float) -> str:
@@ -181,6 +192,25 @@ def _quality(statistics: dict[str, Any], columns: Columns, rows: int) -> Iterato
         yield _note(f"{len(totals) - SHOWN_COLUMNS:,} more columns are not shown.")
 
 
+def _by_channel(statistics: dict[str, Any], names: list[str]) -> Iterator[Html]:
+    channels = [statistics.get("channels", {}).get(name, {}) for name in names]
+    lines = []
+    for kind in ("unseen", "missing"):
+        for column in sorted({column for own in channels for column in own.get(kind, {})}):
+            shares = [own.get(kind, {}).get(column, 0) for own in channels]
+            lines.append([_clipped(column), kind, *(share(own, 1) for own in shares)])
+    if lines and len(names) > 1:
+        yield tag("h2", "Missing and unseen values by channel")
+        yield table(("Column", "Values", *names), lines[:SHOWN_COLUMNS])
+
+
+def _unmatched(statistics: dict[str, Any]) -> Iterator[Html]:
+    if unmatched := statistics.get("unmatched"):
+        yield tag("h2", "Lookups")
+        lines = ([_clipped(file), f"{rows:,}"] for file, rows in unmatched.items())
+        yield table(("File", "Unmatched rows"), lines)
+
+
 def _features(features: list[Distribution]) -> Iterator[Html]:
     if not features:
         return
@@ -196,10 +226,9 @@ def _feature(found: Distribution) -> Iterator[Html]:
     block, counts = found.block, found.counts.sum(axis=0)
     yield tag("h3", _clipped(block.name))
     if block.categories is not None:
-        count = len(block.categories)
-        yield _note(f"one-hot, {count:,} {'category' if count == 1 else 'categories'}")
-        bars = _commonest(block.categories, counts[:-1], SHOWN_CATEGORIES)
-        yield bars_plot([*bars, (UNSEEN, int(counts[-1]))], int(counts.sum()))
+        yield from _categories(block, counts)
+        if found.nans:
+            yield tag("p", f"{found.nans:,} NaN", class_="warn")
         return
     kind = "number"
     if block.width != 1:
@@ -210,6 +239,20 @@ def _feature(found: Distribution) -> Iterator[Html]:
     yield from _histogram(found, counts)
     if found.nans:
         yield tag("p", f"{found.nans:,} NaN", class_="warn")
+
+
+def _categories(block: Block, counts: Array) -> Iterator[Html]:
+    """For words, the bars count the rows that hold them."""
+    names = block.categories or []
+    noun = "category" if len(names) == 1 else "categories"
+    if block.kind in ("words", "tokens"):
+        yield _note(block.describe())
+    else:
+        yield _note(f"{block.kind.replace('_', '-')}, {len(names):,} {noun}")
+    bars = _commonest(names, counts[: len(names)], SHOWN_CATEGORIES)
+    if block.kind not in ("words", "tokens"):
+        bars.append((UNSEEN, int(counts[-1])))
+    yield bars_plot(bars, int(counts.sum()))
 
 
 def _rejected(storage: Storage, snapshot: Snapshot) -> Iterator[Html]:

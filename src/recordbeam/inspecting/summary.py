@@ -50,9 +50,12 @@ def summarize(
         "classes": manifest.classes,
         "rows_read": manifest.rows_read,
         "rows_rejected": manifest.rows_rejected,
+        "rows_filtered": manifest.rows_filtered,
         "channels": channels,
         "recipe": manifest.recipe,
     }
+    if "lookup" in manifest.recipe:
+        summary["unmatched"] = (snapshot.meta(storage, "statistics") or {}).get("unmatched", {})
     if snapshot.commit:
         summary |= {"version": snapshot.commit.number, **_history(storage, snapshot)}
     return summary
@@ -66,8 +69,7 @@ def _files(storage: Storage, located: Located) -> dict[str, Any]:
     from recordbeam.checks.contents import Contents, read_facts, size_of  # Loads NumPy.
     from recordbeam.reading import packs
 
-    if images := packs.holds_images(storage, located):
-        located = packs.without_ranges(storage, located)
+    located, images = packs.identify(storage, located)
     facts = read_facts(storage, located)
     contents = Contents.of(facts)
     main = contents.features.get("values")
@@ -156,8 +158,11 @@ def _amount(part: dict[str, Any], noun: str) -> str:
 def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "content type", printable(summary["content_type"])
     yield "size", _amount(summary, "shard" if summary["dataset"] else "file")
-    if summary.get("rows_rejected"):
-        yield "rejected", f"{summary['rows_rejected']:,} of {summary['rows_read']:,} rows read"
+    for fate in ("rejected", "filtered"):
+        if rows := summary.get(f"rows_{fate}"):
+            yield fate, f"{rows:,} of {summary['rows_read']:,} rows read"
+    for file, rows in summary.get("unmatched", {}).items():
+        yield "unmatched", f"{printable(file)}: {counted(rows, 'row')}"
     if summary["feature_dim"] is not None:
         yield "feature_dim", str(summary["feature_dim"])
     for group, word in (("features", "features"), ("labels", "label")):

@@ -30,6 +30,7 @@ _RIVALS = (
     ("classes", "positive"),
     ("stratify", "split_by"),
     ("like", "refit"),
+    ("min_words", "sequences"),
     ("channels", "split"),
     ("channels", "split_by"),
     ("channels", "stratify"),

@@ -11,7 +11,10 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, TypeAdapt
 
 from recordbeam.dataset.manifest import CHANNEL
 
-COMPARISON = re.compile(r"(>=|<=|>|<)\s*(.*)")
+# Only a number makes a comparison: the census data has the label ">50K".
+COMPARISON = re.compile(
+    r"(>=|<=|>|<)\s*([-+]?(?:(?:\d+(?:_\d+)*[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|inf|infinity))", re.I
+)
 _RESERVED = ("manifest.json", "meta", "index", "rejected", "commits", "versions", "latest.json")
 _NAMED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
@@ -193,12 +196,6 @@ def _allowance(value: str) -> str:
     return value
 
 
-def _positive(value: str) -> str:
-    if (match := COMPARISON.fullmatch(value.strip())) and math.isnan(float(match[2])):
-        raise ValueError("a comparison needs a number")
-    return value.strip()
-
-
 def _size(value: Any) -> int:
     try:
         return int(TypeAdapter(ByteSize).validate_python(value))
@@ -226,7 +223,7 @@ Lookups = Annotated[list[dict[str, Any]], BeforeValidator(_lookups)]
 Quote = Annotated[str, AfterValidator(lambda v: "none" if v.lower() == "none" else _character(v))]
 Encoding = Annotated[str, AfterValidator(_encoding)]
 Allowance = Annotated[Text, AfterValidator(_allowance)]
-Positive = Annotated[Text, AfterValidator(_positive)]
+Positive = Annotated[Text, AfterValidator(str.strip)]
 Shares = Annotated[dict[str, float], BeforeValidator(_shares)]
 Fills = Annotated[dict[str, Text], BeforeValidator(_pairs)]
 Clips = Annotated[

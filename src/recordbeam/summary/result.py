@@ -12,17 +12,24 @@ from recordbeam.dataset.manifest import read_entry
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.features.state import State
 from recordbeam.features.tally import Tally
+from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import Storage
+from recordbeam.summary.shares import Shares, shares_of
 from recordbeam.summary.verdict import verdict_of
 from recordbeam.summary.warnings import warnings_about
 
 
 @dataclass(frozen=True)
 class ChannelResult:
+    """`missing` and `unseen` are shares of each column's cells, and `labels` of the rows."""
+
     path: str
     rows: int
     shards: int
     bytes: int
+    missing: dict[str, float] = field(default_factory=dict)
+    unseen: dict[str, float] = field(default_factory=dict)
+    labels: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,23 +74,34 @@ class Statistics:
     tasks: int = 0
     index_base: int | None = None
     label_width: int | None = None
+    unmatched: dict[str, int] = field(default_factory=dict)  # Rows, by lookup.
+    channels: dict[str, Shares] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, tally: Tally, state: State | None, refitted: bool, warnings: list[str], tasks: int
+        cls,
+        tally: Tally,
+        state: State | None,
+        refitted: bool,
+        warnings: list[str],
+        tasks: int,
+        recipe: Recipe | None = None,
     ) -> Statistics:
         """Of a whole build. `warnings` are those of its plan."""
         counts = {kind: dict(sorted(own.items())) for kind, own in tally.counts.items()}
+        found = warnings_about(replace(tally, counts=counts), state, refitted, recipe)
         return cls(
             missing=counts.get("missing", {}),
             unseen=counts.get("unseen", {}),
             rounded=counts.get("rounded", {}),
-            warnings=[*warnings, *warnings_about(replace(tally, counts=counts), state, refitted)],
+            warnings=[*warnings, *found],
             facts=dict(sorted(tally.facts.items())),
             refitted=refitted,
             tasks=tasks,
             index_base=state.index_base if state else None,
             label_width=tally.label_width if tally.label_width > 1 else None,
+            unmatched=counts.get("unmatched", {}),
+            channels=shares_of(tally.channels, state),
         )
 
 
@@ -100,10 +118,15 @@ def summarise(
     tasks_run: int = 0,
     tasks_reused: int | None = None,
 ) -> BuildResult:
-    manifest, statistics = dataset.manifest, statistics_of(storage, dataset)
+    manifest = dataset.manifest
+    statistics = statistics_of(storage, dataset)
     channels = {
         name: ChannelResult(
-            f"{dataset.root}/{name}", manifest.rows(name), len(shards), sum(s.bytes for s in shards)
+            f"{dataset.root}/{name}",
+            manifest.rows(name),
+            len(shards),
+            sum(shard.bytes for shard in shards),
+            **asdict(statistics.channels.get(name, Shares())),
         )
         for name, shards in manifest.channels.items()
     }
@@ -115,6 +138,8 @@ def summarise(
         rows_read=manifest.rows_read,
         rows_written=manifest.rows(),
         rows_rejected=manifest.rows_rejected,
+        rows_filtered=manifest.rows_filtered,
+        unmatched=statistics.unmatched,
         tasks_run=tasks_run,
         tasks_reused=statistics.tasks if tasks_reused is None else tasks_reused,
         channels=channels,

@@ -1,80 +1,187 @@
 """The warnings of a build, from what it counted."""
 
 import collections
-import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+from recordbeam.features import xgboost
 from recordbeam.features.state import State
 from recordbeam.features.tally import Tally
+from recordbeam.features.vocabulary import plain_spelling
+from recordbeam.recipe.advice import Advice
+from recordbeam.recipe.options import Recipe
+from recordbeam.summary.shares import differences
 from recordbeam.wording import counted, listed
 
-
-def _by_column(counts: Mapping[str, int], rows: int | None = None) -> str:
-    most = collections.Counter(counts).most_common(8)
-    shown = ", ".join(
-        f'{n:,}{f" ({n / rows:.1%})" if rows else ""} in "{name}"' for name, n in most
-    )
-    return shown + (f", and others in {len(counts) - 8} more columns" if len(counts) > 8 else "")
+_SHOWN_COLUMNS = 8
 
 
-def warnings_about(tally: Tally, state: State | None, refitted: bool) -> list[str]:
+def warnings_about(
+    tally: Tally, state: State | None, refitted: bool, recipe: Recipe | None = None
+) -> list[str]:
     """Everything that happened to the data and that the user did not spell out."""
-    found, counts = [], tally.counts
-    written = tally.rows_written
-    blocks = list(state.blocks()) if state else []
-    numbers = {
-        block.name for block in blocks if block.kind in ("number", "vector") and block.fill is None
-    }
-    if nans := {name: n for name, n in counts.get("missing", {}).items() if name in numbers}:
-        found.append(
-            f"{counted(sum(nans.values()), 'missing value')} became NaN: {_by_column(nans)}. Most "
-            "algorithms refuse NaN; --fill replaces it."
-        )
-    if infinite := counts.get("infinite"):
-        found.append(f"values are infinite: {_by_column(infinite)}. --clip limits them.")
-    if rounded := counts.get("rounded"):
-        found.append(
-            f"large whole numbers were rounded: {_by_column(rounded)}. float32 is exact up to "
-            "16777216, and --dtype float64 up to 2^53; --id and --one-hot keep any."
-        )
-    if not refitted and (unseen := counts.get("unseen")):
-        found.append(
-            f"values were not seen when the state was fitted: {_by_column(unseen, written)}. "
-            "They share their column's last position; --refit starts afresh."
-        )
-    if skipped := counts.get("skipped"):
-        kinds = {kind: f"{kind} line" if kind in ("empty", "title") else kind for kind in skipped}
-        found.append(f"passed over: {', '.join(counted(n, kinds[k]) for k, n in skipped.items())}.")
-    found += [f"{counted(n, 'image')}: {what}" for what, n in counts.get("images", {}).items()]
-    found += list(counts.get("doubts", ()))[:5]
-    if tally.rows_rejected:
-        found.append(
-            f"{counted(tally.rows_rejected, 'bad row')} went to rejected/. The first is "
-            f"{tally.first_rejected}."
-        )
-    if not state:
-        return found
-    if state.index_base is not None and "weight" in state.columns.labels:
-        found.append(
-            "a pair that opens a line was read as label:weight. If the rows have no label, "
-            "pass --no-label."
-        )
-    if state.positive and tally.labels and sum(counts.get("positive", {}).values()) in (0, written):
-        found.append(f"--positive {state.positive} gives every row the same label.")
-    vocabularies = {f'categories of "{block.name}"': block.categories for block in blocks}
-    for what, words in {"classes": state.classes, **vocabularies}.items():
-        if alike := _lookalikes(words or []):
-            found.append(
-                f"the {what} {listed(alike, 6)} differ only in letter case, Unicode form or a "
-                "final full stop, and are kept apart."
-            )
+    recipe = recipe or Recipe()
+    advice = Advice(recipe, packed=not (state and state.columns.features))
+    found: list[str] = []
+    if state:
+        found += _about_numbers(tally, state, advice)
+        found += _about_categories(tally, state, advice, refitted)
+    found += _about_rows(tally)
+    if state:
+        found += _about_labels(tally, state)
+        found += _about_lookalikes(state)
+        found += _about_xgboost(state, advice)
+    found += differences(tally.channels, state, recipe.training_channel)
     return found
 
 
+def _by_column(counts: Mapping[str, int], rows: int | None = None) -> str:
+    parts = []
+    for name, count in collections.Counter(counts).most_common(_SHOWN_COLUMNS):
+        share = f" ({count / rows:.1%})" if rows else ""
+        parts.append(f'{count:,}{share} in "{name}"')
+    if len(counts) > _SHOWN_COLUMNS:
+        parts.append(f"and others in {len(counts) - _SHOWN_COLUMNS} more columns")
+    return ", ".join(parts)
+
+
+def _about_numbers(tally: Tally, state: State, advice: Advice) -> Iterator[str]:
+    blocks = {block.name: block for block in state.blocks()}
+    unfilled = {
+        name
+        for name, block in blocks.items()
+        if block.kind in ("number", "vector", "ordinal") and block.fill is None
+    }
+    fixed = {name for name, own in blocks.items() if own.kind == "vector" and not own.takes_steps}
+    if nans := {name: n for name, n in tally.counts.get("missing", {}).items() if name in unfilled}:
+        remedy = "" if fixed.issuperset(nans) else advice.sentence("--fill replaces it")
+        yield (
+            f"{counted(sum(nans.values()), 'missing value')} became NaN: {_by_column(nans)}. Most "
+            f"algorithms refuse NaN.{remedy}"
+        )
+    if infinite := tally.counts.get("infinite"):
+        remedy = "" if fixed.issuperset(infinite) else advice.sentence("--clip limits them")
+        yield f"values are infinite: {_by_column(infinite)}.{remedy}"
+    if rounded := tally.counts.get("rounded"):
+        remedy = advice.sentence(*_against_rounding(rounded, state))
+        yield (
+            f"large whole numbers were rounded: {_by_column(rounded)}. float32 is exact up to "
+            f"16777216, and float64 up to 2^53.{remedy}"
+        )
+    if inexact := tally.counts.get("inexact_id"):
+        yield (
+            f"ids are floats too large to be exact: {_by_column(inexact)}. They may have been "
+            "rounded when the input was written; store them as integers or as text."
+        )
+
+
+def _against_rounding(rounded: Mapping[str, int], state: State) -> Iterator[str]:
+    singles = {block.name for block in state.blocks() if block.kind == "number"}
+    labels = rounded.keys() & state.label_columns
+    features = rounded.keys() - labels
+    if features and state.dtype == "float32":
+        yield "--dtype float64 keeps more digits"
+    elif labels and "float32" in state.label_dtypes.values():
+        yield "--label-dtype float64 keeps more digits"
+    if features & singles:
+        yield "--id and --one-hot keep all digits of a code"
+    if labels & singles:
+        yield "--classes auto numbers classes from 0"
+
+
+def _about_categories(tally: Tally, state: State, advice: Advice, refitted: bool) -> Iterator[str]:
+    written = tally.rows_written
+    if not refitted and (unseen := tally.counts.get("unseen")):
+        yield (
+            f"values were not seen when the state was fitted: {_by_column(unseen, written)}. "
+            f"A column's unseen values are all encoded alike."
+            + advice.sentence("--refit starts afresh")
+        )
+    # Long answers to a survey are still categories, as long as they are few.
+    few = {
+        block.name
+        for block in state.blocks()
+        if block.categories is not None and 2 * len(block.categories) <= written
+    }
+    sentences = tally.counts.get("running_text", {})
+    if texts := [name for name, n in sentences.items() if 2 * n >= written and name not in few]:
+        yield (
+            f"{listed(texts)} holds running text, and each whole cell is taken as one category."
+            + advice.sentence("--words, given in its place, counts the words")
+        )
+
+
+def _about_rows(tally: Tally) -> Iterator[str]:
+    counts = tally.counts
+    if skipped := counts.get("skipped"):
+        kinds = {kind: f"{kind} line" if kind in ("empty", "title") else kind for kind in skipped}
+        yield f"skipped: {', '.join(counted(n, kinds[kind]) for kind, n in skipped.items())}."
+    for what, count in counts.get("images", {}).items():
+        yield f"{counted(count, 'image')}: {what}"
+    yield from list(counts.get("doubts", ()))[:5]
+    for file, count in counts.get("unmatched", {}).items():
+        yield f"{counted(count, 'row')} found no match in {file}, so its columns are missing there."
+    if tally.rows_rejected:
+        yield (
+            f"{counted(tally.rows_rejected, 'bad row')} went to rejected/. The first is "
+            f"{tally.first_rejected}."
+        )
+
+
+def _about_labels(tally: Tally, state: State) -> Iterator[str]:
+    if state.index_base is not None and "weight" in state.columns.labels:
+        yield (
+            "a pair that opens a line was read as label:weight. If the rows have no label, "
+            "pass --no-label."
+        )
+    if not state.positive:
+        return
+    if tally.labels and sum(tally.counts.get("positive", {}).values()) in (0, tally.rows_written):
+        yield f"--positive {state.positive} gives every row the same label."
+    if nearly := tally.counts.get("nearly_positive"):
+        yield (
+            f'the labels {listed(sorted(nearly), 6)} and --positive "{state.positive}" differ only '
+            "in Unicode form, a final full stop or final zeros, and are kept apart: "
+            f"{counted(sum(nearly.values()), 'row')} got the label 0."
+        )
+
+
+def _about_lookalikes(state: State) -> Iterator[str]:
+    vocabularies = {"classes": state.classes}
+    for block in state.blocks():
+        if block.kind not in ("words", "tokens"):
+            vocabularies[f'categories of "{block.name}"'] = block.categories
+    for what, words in vocabularies.items():
+        if alike := _lookalikes(words or []):
+            yield (
+                f"the {what} {listed(alike, 6)} differ only in letter case, Unicode form, a "
+                "final full stop or final zeros, and are kept apart."
+            )
+
+
 def _lookalikes(words: list[str]) -> list[str]:
-    texts = [word for word in words if not (word.isascii() and word.isdigit())]
-    plain = [unicodedata.normalize("NFKC", word).casefold().rstrip(".") for word in texts]
+    plain = [word if word.isascii() and word.isdigit() else plain_spelling(word) for word in words]
+    if len(set(plain)) == len(plain):
+        return []
     counts = collections.Counter(plain)
-    return [
-        word for own, word in sorted(p for p in zip(plain, texts, strict=True) if counts[p[0]] > 1)
-    ]
+    pairs = sorted(pair for pair in zip(plain, words, strict=True) if counts[pair[0]] > 1)
+    return [word for _, word in pairs]
+
+
+def _about_xgboost(state: State, advice: Advice) -> Iterator[str]:
+    if advice.recipe.algorithm != "xgboost" or not xgboost.made_sparse(state):
+        return
+    fact = "the records are sparse, and XGBoost takes what they leave out as missing, not as 0."
+    if state.stores_zeros:
+        yield (
+            f"{fact} So the zeros of numbers are stored, but those of categories and words are "
+            "not: ask the model with sparse requests from `recordbeam encode`, never with CSV. "
+            f"Without --sparse, records up to {xgboost.WIDEST_DENSE:,} wide are dense."
+        )
+        return
+    remedy = "Build the dataset that gives the encoding with --for xgboost"
+    if not advice.recipe.like:
+        remedy = "Pass --refit"
+    yield (
+        f"{fact} The stored state keeps this layout, in which a number's 0 equals a gap, and the "
+        f"model is wrong about CSV requests. {remedy} for a layout that suits XGBoost."
+    )

@@ -1,0 +1,198 @@
+"""How each column becomes a block of its tensor, as its kind and the options say."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import replace
+from typing import Any
+
+from recordbeam import limits
+from recordbeam.dataset.columns import NUMBER_STEPS, Block
+from recordbeam.errors import DataError, UsageError
+from recordbeam.formats.reader import Column, Layout
+from recordbeam.formats.spelling import cell_kind
+from recordbeam.recipe.options import Recipe, flag
+from recordbeam.recipe.selection import Selector
+from recordbeam.recipe.values import COMPARISON
+from recordbeam.wording import listed
+
+TEXT_ROLES = ("one_hot", "multi_hot", "ordinal", "hash", "words", "tokens")
+STEPS = (*TEXT_ROLES, "fill", *NUMBER_STEPS)
+_FILLED_WITH_A_CATEGORY = ("one_hot", "multi_hot", "ordinal")
+_NEVER_TEXT = r"struct<|map<|binary|rows of text"  # In what a reader says about a column.
+
+
+class Blocks:
+    def __init__(self, recipe: Recipe, layout: Layout, selector: Selector, where: str) -> None:
+        self._recipe = recipe
+        self._where = where
+        self._columns = {column.name: column for column in layout.columns}
+        self._steps: dict[str, dict[str, Any]] = {}  # By option, then by column.
+        for step in STEPS:
+            given = getattr(recipe, step)
+            values = given if isinstance(given, dict) else dict.fromkeys(given, True)
+            self._steps[step] = {
+                name: value
+                for spec, value in values.items()
+                for name in selector.select([spec], flag(step))
+            }
+
+    def under(self, *steps: str) -> list[str]:
+        """The columns that these options name."""
+        return [name for step in steps for name in self._steps[step]]
+
+    def features(self, tensor: str, names: list[str]) -> list[Block]:
+        """In the columns' order. The hashed ones share one block at the end."""
+        blocks, hashed = [], []
+        for name in names:
+            steps = {step: own[name] for step, own in self._steps.items() if name in own}
+            if steps.keys().isdisjoint(TEXT_ROLES):
+                blocks.append(self._with_steps(self._feature_numbers(tensor, name, names), steps))
+                continue
+            block = self._text(name, steps)
+            if block.kind == "tokens" and len(names) > 1:
+                raise UsageError(
+                    f'the tokens of "{name}" differ in number, so they must be a tensor by '
+                    f"themselves, and not share {tensor}. Give them their own --tensor NAME={name}."
+                )
+            if block.kind == "hash":
+                hashed.append(name)
+            else:
+                blocks.append(block)
+        if self._recipe.hash_buckets > limits.TENSOR_SIZE // 2:
+            raise UsageError(f"--hash-buckets may be at most {limits.TENSOR_SIZE // 2:,}.")
+        if hashed:
+            blocks.append(Block("hash", "hash", self._recipe.hash_buckets, hashed=hashed))
+        return blocks
+
+    def _text(self, name: str, steps: dict[str, Any]) -> Block:
+        recipe, column = self._recipe, self._columns[name]
+        role, *others = steps
+        fill = steps.get("fill")
+        if role in _FILLED_WITH_A_CATEGORY and fill != "mean":
+            others = [step for step in others if step != "fill"]
+        if others:
+            raise UsageError(
+                f'"{name}" is under {flag(role)}, so it cannot take {flag(others[0])}.'
+            )
+        if column.kind == "vector" and (role != "multi_hot" or column.sparse):
+            raise UsageError(f'"{name}" is under {flag(role)}, so it cannot be a list.')
+        if role == "multi_hot":
+            return Block(name, role, fill=fill, separator=recipe.list_separator)
+        if role == "tokens":
+            return Block(name, role, None)
+        if role == "words" and recipe.tf_idf and recipe.dtype == "int32":
+            raise UsageError("--tf-idf gives fractions, which int32 cannot hold. Leave out one.")
+        return Block(name, role, fill=fill, tf_idf=role == "words" and recipe.tf_idf)
+
+    def _feature_numbers(self, tensor: str, name: str, names: list[str]) -> Block:
+        column = self._columns[name]
+        if self._recipe.tensor and len(names) == 1 and self._holds_lists(tensor, column):
+            return Block(name, "vector", None)
+        if column.kind in ("text", "other") and column.shape is not None:
+            raise self._not_numbers(column, names)
+        return _numbers(column)
+
+    def _holds_lists(self, tensor: str, column: Column) -> bool:
+        """Of a named tensor's only column. In text, a list of one number looks like a number."""
+        if column.kind != "number":
+            return _is_list(column)
+        if column.name in self.under(*STEPS) or self._recipe.sparse or self._recipe.sequences:
+            return False
+        return tensor in ("source", "target") and self._recipe.dtype == "int32"
+
+    def _with_steps(self, block: Block, steps: dict[str, Any]) -> Block:
+        if steps and not block.takes_steps:
+            raise UsageError(
+                f'{flag(next(iter(steps)))} needs "{block.name}" to be dense and of one length.'
+            )
+        if "standardize" in steps and "min_max" in steps:
+            raise UsageError(f'"{block.name}" cannot take both --standardize and --min-max.')
+        fill = steps.get("fill", "mean")
+        try:
+            if fill != "mean":
+                math.floor(float(fill))
+        except (ValueError, OverflowError):
+            raise UsageError(f'--fill: "{fill}" is neither a number nor "mean".') from None
+        return replace(block, **steps)
+
+    def _not_numbers(self, column: Column, features: list[str]) -> DataError:
+        encoded = {column.name, *self.under(*TEXT_ROLES)}
+        others = [
+            name
+            for name in features
+            if self._columns[name].kind in ("text", "other") and name not in encoded
+        ]
+        also = f" Other columns that are not numbers: {listed(others)}." if others else ""
+        return DataError(
+            f'{self._where}: the column "{column.name}" {column.about}, so it cannot be a feature '
+            f"as it is. {self._ways_to_encode(column)}.{also}"
+        )
+
+    def _ways_to_encode(self, column: Column) -> str:
+        if column.kind == "other" and re.search(_NEVER_TEXT, column.about):
+            return "Leave it out with --drop"
+        if column.kind == "other" and "list" in column.about:
+            return "Encode it with --multi-hot, or leave it out with --drop"
+        if self._recipe.algorithm in ("ntm", "lda"):
+            ways = "--words"
+        elif self._recipe.algorithm == "seq2seq":
+            ways = "--tokens"
+        else:
+            ways = "--one-hot or --hash (or with --words, if it is running text)"
+        return f"Encode it with {ways}, or give it to --drop, --id or --label"
+
+    def labels(self, names: list[str], *, main: bool) -> list[Block]:
+        """--classes and --positive are for the `main` tensor."""
+        recipe, blocks = self._recipe, []
+        for name in names:
+            column = self._columns[name]
+            asked = main and (recipe.classes or recipe.positive) and column.kind != "vector"
+            alone = len(names) == 1 and name not in recipe.label and recipe.label_tensor
+            if asked or column.kind == "text":
+                blocks.append(Block(name, "class", numeric=self._has_numeric_classes(column)))
+            elif alone and _is_list(column):
+                blocks.append(Block(name, "vector", None))
+            elif column.kind == "other" and column.shape is not None:
+                raise DataError(
+                    f'{self._where}: the column "{name}" {column.about}, so it cannot be a label '
+                    "as it is. Choose another, or compute one from it with --derive."
+                )
+            else:
+                blocks.append(_numbers(column))
+        if len(blocks) > 1 and any(block.sparse for block in blocks):
+            raise UsageError(
+                "a sparse label column must be a tensor by itself: use --label-tensor."
+            )
+        return blocks
+
+    def _has_numeric_classes(self, column: Column) -> bool:
+        positive = self._recipe.positive or ""
+        if not COMPARISON.fullmatch(positive):
+            named = [word for word in (*self._recipe.classes, positive) if word not in ("", "auto")]
+            return column.kind == "number" and all(cell_kind(word) == "number" for word in named)
+        if column.kind == "text":
+            raise UsageError(
+                f'--positive {positive} needs numbers, but "{column.name}" {column.about}. If it '
+                f"is a label's own text, pass --derive \"{column.name}={column.name} = "
+                f"'{positive}'\" in its place."
+            )
+        return True
+
+
+def _is_list(column: Column) -> bool:
+    """Whether it is a flat list, or text that may spell one."""
+    if column.kind == "vector":
+        return not column.sparse and len(column.shape or ()) <= 1
+    return column.kind == "text"
+
+
+def _numbers(column: Column) -> Block:
+    if column.shape is None:
+        return Block(column.name, "vector", None)
+    if column.kind == "vector":
+        axes = list(column.shape) if len(column.shape) > 1 else None
+        width = math.prod(column.shape)
+        return Block(column.name, "vector", width, shape=axes, sparse=column.sparse)
+    return Block(column.name, "number")

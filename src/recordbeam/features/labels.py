@@ -1,0 +1,155 @@
+"""Labels that are classes: their ids, or 1 and 0 under --positive."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordbeam.dataset.columns import Block
+from recordbeam.features import cells
+from recordbeam.features.audit import Audit, spelled
+from recordbeam.features.encoders import Encoder
+from recordbeam.features.numbers import NO_LABEL
+from recordbeam.features.vocabulary import Vocabulary, plain_spelling
+from recordbeam.formats.batch import TableBatch
+from recordbeam.formats.numbers import is_missing_word, mask
+from recordbeam.recipe.advice import Advice
+from recordbeam.recipe.values import COMPARISON
+from recordbeam.wire.rows import Stack
+from recordbeam.wire.spans import Array
+
+_COMPARE = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+
+
+def number_of(word: str) -> float:
+    """Of a number with either decimal mark."""
+    return float(word.replace(",", "."))
+
+
+def class_name(word: str, value: float) -> str:
+    """One spelling for a class that is a number, so that 1 and 1.0 are the same class."""
+    if word.isdigit() and value >= 2**53:
+        return word
+    return spelled(value) or ""
+
+
+class _Label(Encoder):
+    def _numbers(self, batch: TableBatch, audit: Audit) -> Array:
+        values = cells.numbers(batch, self.names, audit)[:, 0].astype(np.float64, copy=False)
+        audit.reject_cells(np.isnan(values), self.block.name, None, NO_LABEL)
+        return values
+
+    def _words(
+        self, batch: TableBatch, audit: Audit, allowed: Sequence[str], *remedies: str
+    ) -> pa.Array:
+        """A word such as NA is a missing label, unless it is among those `allowed`."""
+        name = self.block.name
+        words = cells.text(batch.column(name), name)
+        audit.reject_cells(cells.is_empty(words), name, None, NO_LABEL)
+        if (missing := is_missing_word(words)).any():
+            missing &= ~mask(pc.is_in(words, pa.array(allowed, pa.string())))
+            reason = f"is a missing label{self.advice.aside(*remedies)}"
+            audit.reject_cells(missing, name, words, reason)
+        return words
+
+
+class Positive(_Label):
+    """A label that is 1 where it matches --positive, and otherwise 0."""
+
+    def __init__(self, blocks: Sequence[Block], dtype: str, advice: Advice, wanted: str) -> None:
+        super().__init__(blocks, dtype, advice)
+        self._wanted = wanted
+
+    @property
+    def reads(self) -> str:
+        return "number" if self.block.numeric else "text"
+
+    def clean(self, batch: TableBatch, audit: Audit) -> Stack:
+        if not self.block.numeric:
+            hits = self._match(self._words(batch, audit, [self._wanted]), audit)
+        elif comparison := COMPARISON.fullmatch(self._wanted):
+            hits = _COMPARE[comparison[1]](self._numbers(batch, audit), number_of(comparison[2]))
+        else:
+            hits = self._numbers(batch, audit) == number_of(self._wanted)
+        audit.count("positive", self.names, hits)
+        return Stack(hits.astype(self.dtype).reshape(-1, 1))
+
+    def _match(self, words: pa.Array, audit: Audit) -> Array:
+        """Which labels match, in any letter case. Those that nearly do are counted."""
+        coded = words.dictionary_encode()
+        codes = np.asarray(coded.indices)
+        matches = mask(pc.equal(pc.utf8_lower(coded.dictionary), pc.utf8_lower(self._wanted)))
+        wanted = plain_spelling(self._wanted)
+        for code, word in enumerate(coded.dictionary.to_pylist()):
+            if not matches[code] and plain_spelling(word) == wanted:
+                audit.count("nearly_positive", [word], codes == code)
+        return np.asarray(matches[codes])
+
+    def finish(self, cleaned: Stack, audit: Audit) -> Stack:
+        return cleaned
+
+
+class Classes(_Label):
+    """A label that becomes its position among the classes, which are None until fitted.
+
+    `listed` says that --classes names them.
+    """
+
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        dtype: str,
+        advice: Advice,
+        classes: list[str] | None,
+        listed: bool,
+    ) -> None:
+        super().__init__(blocks, dtype, advice)
+        self._classes = classes
+        self._listed = listed
+        if classes and self.block.numeric:
+            classes = [class_name(name, number_of(name)) for name in classes]
+        self._vocabulary = Vocabulary(classes or [])
+
+    def clean(self, batch: TableBatch, audit: Audit) -> pa.Array:
+        if self.block.numeric:
+            words = self._numbers_as_words(batch, audit)
+        else:
+            remedy = "if it is a class, list it in --classes"
+            words = self._words(batch, audit, self._classes or [], remedy)
+        if self._classes is not None:
+            unknown = self._vocabulary.find(words) == len(self._classes)
+            if (unknown := unknown & audit.good).any():
+                self._reject_unknown(words, unknown, audit)
+        return words
+
+    def _numbers_as_words(self, batch: TableBatch, audit: Audit) -> pa.Array:
+        values = self._numbers(batch, audit)
+        coded = cells.text(batch.column(self.block.name), self.block.name).dictionary_encode()
+        codes = np.asarray(coded.indices)
+        examples = values[np.unique(codes, return_index=True)[1]].tolist()
+        names = list(map(class_name, coded.dictionary.to_pylist(), examples))
+        return pa.array(names, pa.string()).take(codes)
+
+    def _reject_unknown(self, words: pa.Array, unknown: Array, audit: Audit) -> None:
+        """A new class would not help a label that is an old one in another spelling."""
+        name = self.block.name
+        classes = {plain_spelling(own): own for own in self._classes or []}
+        for word in pc.unique(words.filter(unknown)).to_pylist():
+            if meant := classes.get(plain_spelling(word)):
+                reason = f'is not one of the classes (if it is "{meant}", spell it so)'
+                audit.reject_cells(mask(pc.equal(words, word)), name, words, reason)
+        if self.recipe.like:
+            remedy = "--no-label leaves the labels out"
+        elif self._listed:
+            remedy = "list it in --classes"
+        else:
+            remedy = "--refit finds the classes afresh"
+        reason = f"is not one of the classes{self.advice.aside(remedy)}"
+        audit.reject_cells(unknown, name, words, reason)
+
+    def finish(self, cleaned: pa.Array, audit: Audit) -> Stack:
+        return Stack(self._vocabulary.find(cleaned).astype(self.dtype).reshape(-1, 1))
