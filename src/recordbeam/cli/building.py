@@ -1,72 +1,25 @@
-"""The commands that turn input into records: build, encode and formats."""
+"""The commands that turn input into records: build and formats."""
 
 import contextlib
-import inspect
 import json
 import signal
 import sys
 import textwrap
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from recordbeam.cli import options
+from recordbeam.cli.encoding import encode as encode
+from recordbeam.cli.flags import with_flags
 from recordbeam.errors import UsageError
 from recordbeam.recipe.options import FIELDS, flag
 from recordbeam.wording import counted, listed, size_text
 
 if TYPE_CHECKING:
     from recordbeam.summary.result import BuildResult
-
-_SPELLINGS = {
-    "output": ("-o", "--output"),
-    "header": ("--header/--no-header",),
-    "sparse": ("--sparse/--dense",),
-}
-_ENCODE_OPTIONS = (
-    "format",
-    "delimiter",
-    "quote",
-    "escape",
-    "decimal",
-    "header",
-    "columns",
-    "skip_rows",
-    "encoding",
-)
-
-
-def with_flags(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command that takes **flags one flag for each of these options of the recipe."""
-
-    def parameter(name: str) -> inspect.Parameter:
-        field = FIELDS[name]
-        about = field.metadata
-        kind: Any = str
-        if not about["metavar"]:
-            kind = bool
-        elif callable(field.default_factory) or name == "id":
-            kind = list[str]
-        option = typer.Option(
-            *_SPELLINGS.get(name, (flag(name),)),
-            help=about["help"].replace("[", "\\["),
-            metavar=about["metavar"] or None,
-            rich_help_panel=about["group"],
-            show_default=False,
-        )
-        annotation = Annotated[kind | None, option]
-        return inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-        )
-
-    def decorate(command: Any) -> Any:
-        own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
-        command.__signature__ = inspect.Signature([*own, *map(parameter, names)])
-        return command
-
-    return decorate
 
 
 @contextlib.contextmanager
@@ -179,49 +132,6 @@ def _facts(result: "BuildResult") -> Iterator[tuple[str, object]]:
     for name, own in result.channels.items():
         sizes = f"{own.rows:,} rows, {counted(own.shards, 'shard')}, {size_text(own.bytes)}"
         yield name, f"{shown(own.path)}/  {sizes}"
-
-
-@with_flags(*_ENCODE_OPTIONS)
-def encode(
-    dataset: options.Dataset,
-    input: Annotated[str, typer.Argument(help="A file of new rows, or - for standard input.")],
-    output: Annotated[
-        str | None, typer.Option("-o", "--output", metavar="FILE", help="Default: standard output.")
-    ] = None,
-    to: Annotated[
-        str | None,
-        typer.Option(
-            metavar="protobuf|json", help="Default: json for a .json FILE, else protobuf."
-        ),
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="The same as --to json.")] = False,
-    version: options.Version = None,
-    storage_option: options.StorageOptions = None,
-    **flags: Any,
-) -> None:
-    """Turn new rows into an endpoint's request body, encoded as the dataset was.
-
-    \b
-    Examples:
-      recordbeam encode out new.csv -o request.pbr
-      recordbeam encode out new.csv --json
-    """
-    from recordbeam import encoding
-    from recordbeam.storage.files import Storage
-    from recordbeam.storage.urls import absolute
-
-    kind: Any = to or ("json" if as_json or (output or "").endswith(".json") else "protobuf")
-    if kind == "protobuf" and not output and sys.stdout.isatty():
-        raise UsageError("protobuf is not for a terminal. Give -o FILE, or pass --json.")
-    rows = sys.stdin.buffer.read() if input == "-" else input
-    given = {name: value for name, value in flags.items() if value != []}
-    body = encoding.encode(
-        dataset, rows, to=kind, version=version, storage_options=storage_option, **given
-    )
-    if output:
-        Storage(storage_option).write(absolute(output), body)
-    else:
-        sys.stdout.buffer.write(body + b"\n" * (kind == "json"))
 
 
 def formats(as_json: options.Json = False) -> None:

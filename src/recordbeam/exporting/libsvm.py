@@ -1,7 +1,6 @@
 """Records as LibSVM lines: `label[:weight] [qid:n] index:value ...`."""
 
 import warnings
-from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
@@ -10,15 +9,21 @@ import pyarrow.compute as pc
 
 from recordbeam.errors import RecordbeamWarning, UsageError
 from recordbeam.exporting.source import Source
-from recordbeam.wire.rows import Rows, Stack
-from recordbeam.wire.spans import Array
+from recordbeam.formats.text.writing import (
+    as_lines,
+    joined_values,
+    libsvm_pairs,
+    number_texts,
+    slices,
+)
+from recordbeam.wire.rows import Rows
 
 _SINGLE_LABELS = ("qid", "weight")
-_SLICE_BYTES = 2**19  # The text, in its several copies, takes some 30 times as much.
 
 
 def write_libsvm(source: Source, file: IO[bytes], index_base: int) -> None:
-    features, labels = source.contents.features, source.contents.labels
+    features = source.contents.features
+    labels = source.contents.labels
     extras = [name for name in labels if name in _SINGLE_LABELS and labels[name].shape == (1,)]
     targets = [name for name in labels if name not in extras]
     if (
@@ -39,46 +44,23 @@ def write_libsvm(source: Source, file: IO[bytes], index_base: int) -> None:
             RecordbeamWarning,
             stacklevel=3,
         )
-    for rows in _slices(source.batches):
-        pairs = _pairs(next(iter(rows.features.values())), index_base)
-        head = _head(rows, targets[0]) if targets else pa.scalar("")
-        lines = pc.ascii_rtrim(pc.binary_join_element_wise(head, pairs, " " * len(targets)), " ")
-        # A row of zeros without a label would be a blank line, which readers pass over.
-        lines = pc.if_else(pc.equal(lines, ""), f"{index_base}:0", lines)
-        text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
-        file.write(text[0].as_buffer())
-        file.write(b"\n")
-
-
-def _slices(batches: Iterator[Rows]) -> Iterator[Rows]:
-    for batch in batches:
-        step = max(len(batch) * _SLICE_BYTES // max(batch.nbytes, 1), 1)
-        for start in range(0, len(batch), step):
-            yield batch.take(slice(start, start + step))
-
-
-def _texts(values: Array) -> pa.Array:
-    return pa.array(values.reshape(-1)).cast(pa.string())
-
-
-def _join_rows(texts: pa.Array, offsets: Array, separator: str) -> pa.Array:
-    return pc.binary_join(pa.ListArray.from_arrays(offsets.astype(np.int32), texts), separator)
-
-
-def _pairs(stack: Stack, index_base: int) -> pa.Array:
-    matrix = stack.sparse().array()
-    indices = _texts(matrix.indices.astype(np.int64) + index_base)
-    return _join_rows(
-        pc.binary_join_element_wise(indices, _texts(matrix.data), ":"), matrix.indptr, " "
-    )
+    for rows in slices(source.batches):
+        matrix = next(iter(rows.features.values())).sparse().array()
+        lines = libsvm_pairs(
+            matrix.indices.astype(np.int64) + index_base, matrix.data, matrix.indptr
+        )
+        if targets:
+            lines = pc.binary_join_element_wise(_head(rows, targets[0]), lines, " ")
+            lines = pc.ascii_rtrim(lines, " ")
+        # A row of zeros without a label would be a blank line, which readers skip.
+        file.write(as_lines(pc.if_else(pc.equal(lines, ""), f"{index_base}:0", lines)))
 
 
 def _head(rows: Rows, target: str) -> pa.Array:
-    label = rows.labels[target]
-    head = _join_rows(_texts(label.values), label.bounds(), ",")
+    head = joined_values(rows.labels[target], ",")
     if target != "weight" and (weight := rows.labels.get("weight")):
-        weighted = pc.binary_join_element_wise(head, _texts(weight.values), ":")
+        weighted = pc.binary_join_element_wise(head, number_texts(weight.values), ":")
         head = pc.if_else(weight.values.reshape(-1) != 1, weighted, head)
     if target != "qid" and (qid := rows.labels.get("qid")):
-        head = pc.binary_join_element_wise(head, _texts(qid.values), " qid:")
+        head = pc.binary_join_element_wise(head, number_texts(qid.values), " qid:")
     return head
