@@ -14,6 +14,7 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 from recordbeam.errors import RecordbeamWarning, UsageError
 
 RUNNERS = ("DirectRunner", "DataflowRunner", "FlinkRunner", "PortableRunner", "DaskRunner")
+FLINK_RETRIES = "Set restart-strategy.type in the cluster's configuration to have jobs retried."
 _NEEDS = {  # The extra, a module that it brings, and the module with the runner's options.
     "DataflowRunner": (
         "gcp",
@@ -26,6 +27,8 @@ _NEEDS = {  # The extra, a module that it brings, and the module with the runner
 
 class _Parser(pipeline_options._BeamArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.startswith("argument --flink_version"):
+            message += ". Leave out --flink_version, or install a version of Beam that has it"
         raise UsageError(f"Beam's options: {message}.")
 
 
@@ -80,22 +83,20 @@ def _check(runner: str, flags: list[str]) -> None:
     for kind in PipelineOptions.__subclasses__():
         kind._add_argparse_args(parser)
     rest = parser.parse_known_args(flags, argparse.Namespace())[1]
-    names = [
-        word.partition("=")[0] for word in rest if word.startswith("-")
-    ]  # Values may be secret.
+    # Only names are shown, since values may be secret.
+    names = [word.partition("=")[0] for word in rest if word.startswith("-")]
     if names and runner in ("FlinkRunner", "PortableRunner"):
-        warnings.warn(
+        note = (
             f"Beam's Python SDK does not know {', '.join(names)}. It applies only if the job "
-            "server does.",
-            RecordbeamWarning,
-            stacklevel=2,
+            "server does."
         )
+        if "--number_of_execution_retries" in names:
+            note += f" Flink 1 ignores --number_of_execution_retries for a build. {FLINK_RETRIES}"
+        warnings.warn(note, RecordbeamWarning, stacklevel=2)
     elif names:
         close = difflib.get_close_matches(names[0], parser._option_string_actions, 1, 0.8)
-        raise UsageError(
-            f"Beam has no option {names[0]} for {runner}. "
-            + (f"Did you mean {close[0]}?" if close else "recordbeam's own options go before --.")
-        )
+        advice = f"Did you mean {close[0]}?" if close else "recordbeam's own options go before --."
+        raise UsageError(f"Beam has no option {names[0]} for {runner}. {advice}")
     elif rest:
         raise UsageError(
             "only Beam's flags go after --, each as --NAME=VALUE. Inputs go before it."

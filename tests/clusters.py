@@ -4,6 +4,8 @@ import contextlib
 import json
 import os
 import shutil
+import socket
+import tempfile
 import urllib.request
 from pathlib import Path
 
@@ -13,13 +15,17 @@ from stores import free_port, process, wait_for
 
 HERE = Path(__file__).parent / "runners"
 ON_LOOPBACK = HERE / "on_loopback.py"
+POOL = "worker-pool"  # A host name that only the task managers know.
 PATIENCE = 600  # Seconds. Only a failing test waits that long.
-SMALL_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true"]
+SMALL_JVM = ["-Xmx1g", "-Xmn256m", "-XX:+UseSerialGC", "-XX:MetaspaceSize=256m"]
+SMALL_JVM += ["-XX:TieredStopAtLevel=1", "-XX:+UnlockDiagnosticVMOptions"]
+SMALL_JVM += ["-XX:-BytecodeVerificationRemote"]  # Each job loads all of Beam anew.
 OPENED = ["lang", "lang.invoke", "net", "nio", "util", "util.concurrent"]
 JAVA = [
     "java",
     *SMALL_JVM,
-    "-Xmx1g",
+    "-Djava.net.preferIPv4Stack=true",
+    "-Dorg.slf4j.simpleLogger.showDateTime=true",
     "--add-opens=java.base/sun.nio.ch=ALL-UNNAMED",
     *(f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in OPENED),
 ]
@@ -34,19 +40,22 @@ def jar(name):
     return path
 
 
-def worker_pool(python, port, folder, environment):
-    """As Beam's image with --worker_pool: each worker installs what the job has staged."""
+def listens(host, port):
+    with socket.socket() as probe:
+        return probe.connect_ex((host, port)) == 0
+
+
+@contextlib.contextmanager
+def worker_pool(python, host, port, folder, environment):
+    """As Beam's image with --worker_pool: a worker installs what the job has staged."""
     boot = folder / "boot"
     boot.write_text(f'#!/bin/sh\nexec "{python}" "{HERE}/boot.py" "$@" >&2\n')
     boot.chmod(0o755)
-    return process(
-        *[python, ON_LOOPBACK, "apache_beam.runners.worker.worker_pool_main"],
-        *["--service_port", port, f"--container_executable={boot}"],
-        log=folder / "workers.log",
-        port=port,
-        cwd=folder,
-        env=environment,
-    )
+    command = [python, ON_LOOPBACK, host, "apache_beam.runners.worker.worker_pool_main"]
+    command += ["--service_port", port, f"--container_executable={boot}"]
+    with process(*command, log=folder / "workers.log", cwd=folder, env=environment):
+        wait_for(lambda: listens(host, port), PATIENCE)
+        yield
 
 
 def job_server(name, port, folder, *arguments, **options):
@@ -78,19 +87,21 @@ class Flink(contextlib.ExitStack):
             **dict(settings),
         }
 
-    def start(self, name, main, environment=None, port=None):
-        (folder := self.folder / name).mkdir()
+    def start(self, main, hosts=""):
+        folder = Path(tempfile.mkdtemp(prefix=main.rpartition(".")[2], dir=self.folder))
         lines = [f"{key}: {value}\n" for key, value in self.settings.items()]
         (folder / "config.yaml").write_text("".join(lines))
-        command = [*JAVA, f"-Djava.io.tmpdir={folder}", "-cp", jar("flink")]
-        command += [f"org.apache.flink.runtime.{main}", "--configDir", folder]
-        return self.enter_context(process(*command, log=folder / "log", port=port, env=environment))
+        (folder / "hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n{hosts}\n")
+        command = [*JAVA, f"-Djava.io.tmpdir={folder}", f"-Djdk.net.hosts.file={folder}/hosts"]
+        command += ["-cp", jar("flink"), f"org.apache.flink.runtime.{main}", "--configDir", folder]
+        return self.enter_context(process(*command, log=folder / "log"))
 
     def start_job_manager(self):
-        self.start("jobmanager", "entrypoint.StandaloneSessionClusterEntrypoint", port=self.port)
+        self.start("entrypoint.StandaloneSessionClusterEntrypoint")
 
-    def start_task_manager(self, name, environment=None):
-        return self.start(name, "taskexecutor.TaskManagerRunner", environment)
+    def start_task_manager(self, pool_host):
+        """On a real cluster each has its pool at `localhost`. Here each has its own POOL."""
+        return self.start("taskexecutor.TaskManagerRunner", hosts=f"{pool_host} {POOL}")
 
     def get(self, path):
         with urllib.request.urlopen(f"http://{self.address}/{path}", timeout=PATIENCE) as answer:

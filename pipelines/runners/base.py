@@ -11,7 +11,7 @@ from apache_beam.options import pipeline_options as views
 from apache_beam.runners.runner import PipelineState
 
 from recordbeam.errors import UsageError
-from recordbeam.pipelines import staging
+from recordbeam.pipelines import causes, staging
 from recordbeam.planning.job import Job
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import Storage
@@ -94,6 +94,10 @@ class Runner:
         """Whether the runner is known to have taken the request."""
         self.result.cancel()
         return True
+
+    def explain(self, trace: str) -> str:
+        """Why the job failed, in one line, when no worker raised an error of ours."""
+        return causes.root_cause(trace)
 
     def close(self) -> None:
         self.closed = True

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 import warnings
 
@@ -12,6 +13,7 @@ from apache_beam.utils.subprocess_server import pick_port
 
 from recordbeam.errors import RecordbeamWarning, RunnerError, UsageError
 from recordbeam.machine import cores
+from recordbeam.pipelines.flags import FLINK_RETRIES
 from recordbeam.pipelines.runners import flink_server
 from recordbeam.pipelines.runners.flink_api import ENDED, FlinkApi
 from recordbeam.pipelines.runners.portable import Portable
@@ -21,6 +23,9 @@ _TESTED_VERSION = "1.20"
 _POLL_SECONDS = 0.5
 _CANCEL_SECONDS = 60
 _SILENCE_SECONDS = 120  # A job manager that is being replaced is back within this time.
+_LOST_TASK_MANAGER = re.compile(
+    "TaskManager with id|TaskExecutor is shutting down|(remote|connection to) task manager"
+)
 
 
 class Flink(Portable):
@@ -143,6 +148,15 @@ class Flink(Portable):
                     raise
             time.sleep(_POLL_SECONDS)
         return "UNKNOWN"
+
+    def explain(self, trace: str) -> str:
+        cause = super().explain(trace)
+        if not _LOST_TASK_MANAGER.search(trace):
+            return cause
+        advice = "Run the command again to resume."
+        if "NoRestartBackoffTimeStrategy" in trace:
+            advice += f" {FLINK_RETRIES}"
+        return f"Flink lost a task manager. {advice} The cause: {cause}"
 
     @property
     def running(self) -> bool:

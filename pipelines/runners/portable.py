@@ -59,6 +59,24 @@ class Portable(Staged):
         self.started.callback(server.stop, 1)
         return f"localhost:{port}"
 
+    def wait(self) -> None:
+        try:
+            super().wait()
+        except RuntimeError as error:
+            # Beam raises only the innermost cause. The whole trace is in an earlier message.
+            texts = [message.message_response.message_text for message in self.result._messages]
+            raise RuntimeError("\n".join([*texts, str(error)]).strip()) from None
+
+    def explain(self, trace: str) -> str:
+        cause = super().explain(trace)
+        if "BeamFnExternalWorkerPoolBlockingStub.startWorker" not in trace:
+            return cause
+        address = self.options.view_as(views.PortableOptions).environment_config
+        return (
+            f"no Beam worker pool answers at {address}. Start one on each worker machine, "
+            f"or check --environment_config. The cause: {cause}"
+        )
+
     def cancel(self) -> bool:
         """A job server says "cancelled" once it has stopped waiting, even if the job goes on."""
         self.result.cancel()
@@ -66,4 +84,4 @@ class Portable(Staged):
 
     @property
     def title(self) -> str:
-        return f"the job {self.job_name} ({self.result._job_id} to the job server)"
+        return f"the job {self.job_name}"

@@ -1,6 +1,7 @@
 """Does what Beam's worker image does at its start: installs what was staged, and runs the SDK."""
 
 import argparse
+import importlib.util
 import pathlib
 import subprocess
 import sys
@@ -29,7 +30,10 @@ with tempfile.TemporaryDirectory() as folder:
         parts = store.GetArtifact(artifacts.GetArtifactRequest(artifact=artifact), metadata=worker)
         pathlib.Path(folder, name).write_bytes(b"".join(part.data for part in parts))
     extra = pathlib.Path(folder, "extra_packages.txt")
-    for name in extra.read_text().split() if extra.exists() else ():
-        subprocess.run([sys.executable, "-m", "pip", "install", f"{folder}/{name}"], check=True)
+    # The image installs it for every worker anew, which would only cost time here.
+    if extra.exists() and not importlib.util.find_spec("recordbeam"):
+        for name in extra.read_text().split():
+            subprocess.run([sys.executable, "-m", "pip", "install", f"{folder}/{name}"], check=True)
+        importlib.invalidate_caches()
 
 SdkHarness(given.control_endpoint, worker_id=given.id).run()

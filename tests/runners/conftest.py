@@ -51,10 +51,10 @@ class Build:
         paths = f"{self.url}/in/rows.csv", f"{self.url}/out"
         return rb.build(*paths, runner=runner, beam_options=beam_options, **given)
 
-    def command(self, runner, *beam_options):
+    def command(self, runner, *beam_options, **options):
         flags = [
             f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
-            for name, value in OPTIONS.items()
+            for name, value in (OPTIONS | options).items()
         ]
         endpoint = f"--storage-option=s3.endpoint_url={self.options['s3']['endpoint_url']}"
         paths = [f"{self.url}/in/rows.csv", "-o", f"{self.url}/out"]
