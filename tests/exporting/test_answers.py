@@ -128,3 +128,14 @@ def test_answers_that_do_not_fit_write_nothing(built, tmp_path, response, messag
 def test_labels_are_only_for_a_join(built, tmp_path):
     with pytest.raises(rb.UsageError, match="go with --join"):
         rb.export(built / "test", tmp_path / "out.csv", with_labels=True)
+
+
+def test_an_id_of_several_columns_comes_apart(tmp_path):
+    table = "state,county,x,y\nTX,a|b,1,0.5\n%7C,007,2,1.5\n"
+    build(saved(tmp_path / "in.csv", table), tmp_path / "out", label="y", id="state,county")
+    path = saved(tmp_path / "response", "3\n4\n")
+    assert joined(path, tmp_path / "out", tmp_path, with_labels=True) == [
+        ["state", "county", "y", "score"],
+        ["TX", "a|b", "0.5", "3"],
+        ["%7C", "007", "1.5", "4"],
+    ]

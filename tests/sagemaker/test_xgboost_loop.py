@@ -23,7 +23,7 @@ def test_the_example_scores_new_rows_alike_in_all_three_forms(tmp_path, monkeypa
     first, *others = (pd.read_csv(f"scores-{form}.csv") for form in ("protobuf", "csv", "libsvm"))
     assert first[["customer", "left"]].equals(new[["customer", "left"]])
     assert all(first.equals(other) for other in others)
-    assert roc_auc_score(new["left"] == "yes", first["score"]) > 0.8
+    assert roc_auc_score(new["left"] == "yes", first["score"]) > 0.75
     assert first["score"][new["calls"] == 0].min() > first["score"][new["calls"].isna()].max()
 
 

@@ -19,6 +19,7 @@ from recordbeam.checks.contents import size_of
 from recordbeam.dataset.manifest import Tensor
 from recordbeam.errors import DataError, RecordbeamWarning, UsageError
 from recordbeam.exporting.source import Source, distinct_names, stack_of, uid_texts
+from recordbeam.features.ids import split_ids
 from recordbeam.wire.rows import Stack
 from recordbeam.wire.spans import Array
 from recordbeam.wording import counted
@@ -89,7 +90,10 @@ def _spreads(tensor: Tensor, sparse_columns: int) -> bool:
 
 
 def _batches(source: Source, sparse_columns: int) -> Iterator[pa.RecordBatch]:
-    names = [source.columns.id or "uid"] if source.contents.uid else []
+    id_names = []
+    if source.contents.uid:
+        id_names = source.columns.id_columns or ["uid"]
+    names = list(id_names)
     makers: list[tuple[str, str, Callable[[Stack], list[pa.Array]]]] = []
     for group, name, tensor in source.contents.tensors():
         classes = source.classes.get(name) if group == "label" else None
@@ -106,7 +110,9 @@ def _batches(source: Source, sparse_columns: int) -> Iterator[pa.RecordBatch]:
     for batch in source.batches:
         for start in range(0, len(batch), step):
             rows = batch.take(slice(start, start + step))
-            columns = [uid_texts(rows, source.path)] if source.contents.uid else []
+            columns = []
+            if id_names:
+                columns += split_ids(uid_texts(rows, source.path), id_names).values()
             for group, name, make in makers:
                 columns += make(stack_of(rows, group, name))
             yield pa.record_batch(columns, names)
