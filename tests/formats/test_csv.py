@@ -263,7 +263,7 @@ def test_a_closing_row_of_totals_is_kept_with_a_warning(tmp_path):
 
 def test_infinity_is_kept_with_a_warning(tmp_path):
     with pytest.warns(rb.RecordbeamWarning, match='infinite: 2 in "a"'):
-        x, _ = load(saved(tmp_path / "a.csv", "a,y\n-inf,0\n1e999,1\n"), label="y")
+        x, _ = load(saved(tmp_path / "a.csv", "a,y\n-inf,0\nInfinity,1\n"), label="y")
     assert x.tolist() == [[-np.inf], [np.inf]]
 
 

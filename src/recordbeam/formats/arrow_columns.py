@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from recordbeam import limits
-from recordbeam.formats.reader import Column
-from recordbeam.formats.spelling import cell_kind, column_kind
+from recordbeam.formats.cell_columns import describe_cells
+from recordbeam.formats.reader import ENOUGH_CELLS, Column
 from recordbeam.wire.spans import Array
 
 SPARK_VECTOR = {"type", "size", "indices", "values"}
@@ -103,13 +103,11 @@ def describe_column(name: str, sample: pa.Array | pa.ChunkedArray) -> Column:
     values = plain(sample).drop_null()
     kind = values.type
     if is_number(kind):
-        return Column(name, "number")
+        return Column(name, "number", evidence=0 if types.is_null(kind) else ENOUGH_CELLS)
     if is_text(kind):
-        cells = values[:1000].to_pylist()
-        kinds = [cell_kind(cell) for cell in cells]
-        if column_kind(kinds) != "text":
-            return Column(name, "number")
-        return Column(name, "text", about=f'holds text, such as "{cells[kinds.index("text")]:.40}"')
+        column = describe_cells(name, values[:1000].to_pylist())
+        return column if column.kind == "text" else replace(column, kind="number")
+    evidence = len(values)
     if is_spark_vector(kind) and len(values):
         first = values[0].as_py()
         width = len(first["values"] or ()) if first["type"] else first["size"]
@@ -121,5 +119,8 @@ def describe_column(name: str, sample: pa.Array | pa.ChunkedArray) -> Column:
         shape.append(lengths[0]["mode"].as_py() if len(lengths) else 0)
         values = values.flatten()
     if shape and is_number(values.type):
-        return Column(name, "vector", tuple(shape))
-    return Column(name, "other", about=f"has the type {kind!s:.60}")
+        return Column(name, "vector", tuple(shape), evidence=evidence)
+    about = f"has the type {kind!s:.60}"
+    if types.is_binary(kind) or types.is_large_binary(kind):
+        about += f" (if it holds images, give --image {name.removesuffix('.bytes')})"
+    return Column(name, "other", about=about)

@@ -21,12 +21,14 @@ def parse_numbers(cells: pa.Array, decimal: str, grouped: bool) -> tuple[Array, 
     """Text to float64, with NaN where missing; and the positions of cells that are no number."""
     if decimal == "." and cells.null_count == 0:
         try:
-            return np.asarray(cells.cast(pa.float64())), np.empty(0, np.int64)
+            values = np.asarray(cells.cast(pa.float64()))
+            if not np.isinf(values).any():
+                return values, np.empty(0, np.int64)
         except pa.ArrowInvalid:
             pass
     cells = pc.utf8_trim(pc.utf8_trim_whitespace(cells.fill_null("")), '" ')
     cells = pc.replace_substring(pc.ascii_lower(cells), "\u2212", "-")
-    missing = is_missing_word(cells)
+    missing = mask(pc.is_in(cells, pa.array(spelling.MISSING_NUMBER)))
     separated = pc.match_substring_regex(cells, spelling.grouped(decimal, plain_too=grouped))
     if separated.true_count:
         marks = "[' \u00a0\u202f" + ("," if decimal == "." else ".") + "]"
@@ -34,10 +36,13 @@ def parse_numbers(cells: pa.Array, decimal: str, grouped: bool) -> tuple[Array, 
     if decimal == ",":
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
     number = pc.match_substring_regex(cells, spelling.NUMBER)
-    values = pc.if_else(number, cells, None).cast(pa.float64())
-    values = pc.coalesce(values, pc.index_in(cells, pa.array(spelling.BOOLEANS)).cast(pa.float64()))
-    wrong = np.flatnonzero(mask(values.is_null()) & ~missing)
-    return values.to_numpy(zero_copy_only=False), wrong
+    parsed = pc.if_else(number, cells, None).cast(pa.float64())
+    if (infinite := pc.is_inf(parsed)).true_count:
+        too_large = pc.and_not(infinite, pc.match_substring(cells, "inf"))
+        parsed = pc.if_else(too_large, None, parsed)
+    parsed = pc.coalesce(parsed, pc.index_in(cells, pa.array(spelling.BOOLEANS)).cast(pa.float64()))
+    wrong = np.flatnonzero(mask(parsed.is_null()) & ~missing)
+    return parsed.to_numpy(zero_copy_only=False), wrong
 
 
 def float_text(cells: pa.Array) -> pa.Array:

@@ -245,7 +245,7 @@ class Reader(abc.ABC):
         if extra := self.unexpected(names, layout, parents):
             raise DataError(
                 f"{input.shown}: it has the column {listed(extra)}, which the first file lacks. "
-                "Leave it out with --drop or --features, or add it to every file."
+                f"Add it to every file, or {leaving_out(self.recipe)}."
             )
         return [name for name in found if name is not None]
 
@@ -259,6 +259,11 @@ class Reader(abc.ABC):
         extra = [name for name in names if folded(name) not in expected]
         dropped = Selector(names, (), parents).select(self.recipe.drop, None) if extra else []
         return [name for name in extra if name not in dropped]
+
+
+def leaving_out(recipe: Recipe) -> str:
+    """Advice for a late column. A fresh build refuses to --drop what its first rows lack."""
+    return "leave it out with --drop" if recipe.like else "name the others with --features"
 
 
 def _likeliest(first: Column, others: Sequence[Column]) -> Column:

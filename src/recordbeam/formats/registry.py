@@ -12,12 +12,17 @@ from recordbeam.images import kinds
 from recordbeam.storage.files import File, Storage
 from recordbeam.storage.urls import basename, shown
 
-COMPRESSED = (".gz", ".gzip", ".bz2", ".zst", ".zstd")
-
-
+COMPRESSED = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".xz")
 _DIALECT = ("delimiter", "quote", "escape", "decimal", "header", "columns")
 _CSV = (*_DIALECT, *TEXT_OPTIONS, *TABLE_OPTIONS)
 _BOM = rb"(\xef\xbb\xbf)?"
+_LIBSVM = (
+    # Comments, blank lines, labels alone, and a line of counts
+    rb"(?:[ \t]*+(?:#[^\r\n]*+|[-+.\d]++(?: \d++){0,2})?[ \t]*+[\r\n])*+[ \t]*+"
+    # Labels and a weight, and then a pair. Only after a label may a pair have a blank.
+    rb"(?:(?P<label>(?:[-+.\deE]|, *+(?=[-+.\d]++[, \t])|,(?! ))++(?::[-+.\deE]++)?[ \t]++))?"
+    rb"(?:qid|\d++):(?(label) ?)[-+.\deE]++(?:[\s#]|\Z)"
+)
 
 # Signatures are tried in this order, and CSV takes any text that is left.
 FORMATS = {
@@ -30,6 +35,14 @@ FORMATS = {
             rb"PAR1",
             TABLE_OPTIONS,
             "Parquet, with scalar, list and Spark ML vector columns.",
+        ),
+        Format(
+            "arrow",
+            "arrays.ipc:IpcReader",
+            (".arrow", ".arrows", ".feather", ".ipc"),
+            rb"(?s)ARROW1\0\0|\xff\xff\xff\xff...\0",
+            TABLE_OPTIONS,
+            "Arrow IPC or Feather, as a file or a stream, with the columns that Parquet may have.",
         ),
         Format(
             "npy",
@@ -68,9 +81,7 @@ FORMATS = {
             "libsvm",
             "text.libsvm:LibsvmReader",
             (".libsvm", ".svm", ".svmlight"),
-            _BOM
-            + rb"(?:[ \t]*+(?:#[^\r\n]*+|[-+.\d]++)?[ \t]*+[\r\n])*+[ \t]*+"
-            + rb"(?:[-+.,\deE]++(?::[-+.\deE]++)?[ \t]++)?(?:qid|\d++):[-+.\deE]++(?:[\s#]|\Z)",
+            _BOM + _LIBSVM,
             ("index_base", "feature_dim", *TEXT_OPTIONS),
             "LibSVM and SVMlight: label[:weight] [qid:N] index:value ...",
         ),
@@ -81,7 +92,31 @@ FORMATS = {
             (".csv", ".psv"),
             rb"\xff\xfe|\xfe\xff|[^\x00-\x08]*\Z",
             _CSV,
-            "Text separated by commas, semicolons, tabs or pipes.",
+            "Text separated by commas, semicolons, tabs, pipes, blanks or any --delimiter.",
+        ),
+        Format(
+            "lines",
+            "text.plain:LinesReader",
+            (),
+            None,
+            (*TEXT_OPTIONS, "labels"),
+            "Each line is a row, with the column text. `--words text` implies it for a file.",
+        ),
+        Format(
+            "aligned",
+            "text.plain:AlignedReader",
+            (),
+            None,
+            ("encoding",),
+            "Two files whose lines match. `--tokens source,target` implies it.",
+        ),
+        Format(
+            "documents",
+            "text.documents:DocumentsReader",
+            (),
+            None,
+            ("encoding",),
+            "Each file is a row, and its folder its class. `--words text` implies it for a folder.",
         ),
     )
 }
@@ -98,20 +133,34 @@ def by_name(name: str) -> Format:
     return FORMATS[name.lower()]
 
 
-def by_extension(url: str) -> Format | None:
+def uncompressed(url: str) -> str:
+    """The file's name in lower case, without an ending such as .gz."""
     name = basename(url).lower()
-    name = name.rpartition(".")[0] if name.endswith(COMPRESSED) else name
+    return name.rpartition(".")[0] if name.endswith(COMPRESSED) else name
+
+
+def by_extension(url: str) -> Format | None:
+    name = uncompressed(url)
     return next((entry for entry in FORMATS.values() if name.endswith(entry.extensions)), None)
 
 
-def by_content(storage: Storage, file: File) -> Format:
+def _by_signature(head: bytes) -> Format | None:
+    for entry in FORMATS.values():
+        if entry.signature and re.match(entry.signature, head):
+            return entry
+    return None
+
+
+def by_content(storage: Storage, file: File, skip_rows: int = 0) -> Format:
     from recordbeam.formats.streams import open_stream
 
     with open_stream(storage, file, buffer_bytes=2**16) as stream:
         head = stream.read(2**16)
-    for entry in FORMATS.values():
-        if entry.signature and re.match(entry.signature, head):
-            return entry
+    found = _by_signature(head)
+    if found is FORMATS["csv"] and skip_rows:
+        found = _by_signature(b"".join(head.splitlines(keepends=True)[skip_rows:]))
+    if found:
+        return found
     raise DataError(
         f"{shown(file.url)}: neither its name nor its first bytes show a known format. "
         f"Give --format, as one of {', '.join(FORMATS)}."
@@ -127,18 +176,20 @@ def _mostly_images(files: Sequence[File]) -> bool:
     return images > sum(bool(by_extension(u)) and not u.endswith(annotations) for u in others)
 
 
-def input_format(storage: Storage, files: Sequence[File], name: str | None = None) -> Format:
+def input_format(
+    storage: Storage, files: Sequence[File], name: str | None = None, skip_rows: int = 0
+) -> Format:
     """The one format of these files: the named one, else by extension, else by the first bytes."""
     if name is not None:
         return by_name(name)
     if _mostly_images(files):
         return FORMATS["images"]
-    first = by_extension(files[0].url) or by_content(storage, files[0])
+    first = by_extension(files[0].url) or by_content(storage, files[0], skip_rows)
     suffix = basename(files[0].url).partition(".")[2]
     for file in files[1:]:
         other = by_extension(file.url)
         if other is None and by_extension(files[0].url) and not file.url.endswith(suffix):
-            other = by_content(storage, file)
+            other = by_content(storage, file, skip_rows)
         if other and other.reader != first.reader:
             raise UsageError(
                 f"{shown(files[0].url)} is {first.name}, but {shown(file.url)} is {other.name}. "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Iterator, Sequence
@@ -9,20 +10,24 @@ from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
 
-import numpy as np
 import pyarrow as pa
 
 from recordbeam.errors import DataError, UsageError
 from recordbeam.formats.batch import TableBatch
 from recordbeam.formats.inputs import no_rows
+from recordbeam.formats.labels import Labels, check_blank_lines, labels_of
 from recordbeam.formats.making import check_options, make_reader
+from recordbeam.formats.named import specs_of
 from recordbeam.formats.reader import Column, Input, Layout, Reader, Task, Wanted
 from recordbeam.formats.registry import input_format
 from recordbeam.formats.spelling import cell_kind
+from recordbeam.formats.text.recognition import text_format
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import parent
-from recordbeam.wire.rows import Stack
+from recordbeam.wording import listed
+
+_NUMBER_ROLES = ("label", "label_tensor", "features", "tensor", "log1p", "standardize", "min_max")
 
 
 def _folders(input: Input) -> dict[str, str | None]:
@@ -53,13 +58,12 @@ class Source:
         filled = [input for input in inputs if input.file.size]
         if not filled:
             raise no_rows(inputs[0].shown)
-        format = input_format(
-            storage, [input.file for input in filled], format_name or recipe.format
-        )
-        check_options(recipe, format, filled[0].shown)
+        name = format_name or recipe.format or text_format(storage, recipe, filled)
+        format = input_format(storage, [input.file for input in filled], name, recipe.skip_rows)
+        first = filled[0]
+        check_options(recipe, format, first.shown)
         reader = make_reader(storage, recipe, format.name)
-        layouts = ((input, reader.describe(input, known)) for input in filled)
-        first, layout = next(((i, found) for i, found in layouts if found), (filled[0], None))
+        layout = reader.layout(inputs, known)
         if layout is None:
             raise no_rows(first.shown)
         added = [
@@ -72,15 +76,21 @@ class Source:
             for key, value in _folders(first).items()
             if key not in layout.names and not layout.packed
         ]
-        layout = replace(layout, columns=[*layout.columns, *added])
+        layout = replace(layout, columns=[*_with_lists(recipe, layout), *added])
         if labels is None:
             return cls(storage, recipe, layout)
         if len(inputs) > 1:
             raise UsageError(f"--labels goes with one input file, but there are {len(inputs)}.")
         if any(column.label or column.name == "label" for column in layout.columns):
             raise UsageError(f"{first.shown} has labels of its own, so leave out --labels.")
-        column = _read_labels(storage, labels, recipe.header)[0]
-        return cls(storage, recipe, replace(layout, columns=[*layout.columns, column]), labels)
+        beside = _labels_source(storage, labels, recipe.header)
+        found = _read_labels(beside, labels)
+        if blank := beside.reader.blank_lines(labels, beside.layout):
+            files = {first.shown: reader.blank_lines(first, layout), labels.shown: blank}
+            check_blank_lines(files, len(found.values))
+        return cls(
+            storage, recipe, replace(layout, columns=[*layout.columns, found.column]), labels
+        )
 
     @functools.cached_property
     def reader(self) -> Reader:
@@ -98,6 +108,7 @@ class Source:
             raise DataError(
                 f"{task.input.shown}: it is in no folder {missing.pop()}=... Move it into one."
             )
+        doubts = self._doubts(own)
         with self.storage.errors(task.input.file.url, "read it"):
             for batch in self.reader.read(task, self.own_layout, own):
                 added: dict[str, Any] = {
@@ -107,8 +118,26 @@ class Source:
                 if self.labels and len(batch):
                     self.check_labels(task.input, int(batch.rows[-1]) + 1, more=True)
                 if self.labels:
-                    added["label"] = self._labels.take(batch.rows)
-                yield batch.with_columns(added) if added else batch
+                    added["label"] = self._labels.values.take(batch.rows)
+                own_batch = batch.with_columns(added) if added else batch
+                yield replace(own_batch, doubts=[*doubts, *batch.doubts]) if doubts else own_batch
+
+    def _doubts(self, wanted: Wanted) -> list[str]:
+        """Of the labels file, and of columns that become numbers though no option asks for it."""
+        found = list(self._labels.doubts) if self.labels else []
+        doubtful = [c for c in self.layout.columns if c.doubt and wanted.get(c.name) == "number"]
+        if doubtful:
+            specs = [*specs_of(self.recipe, _NUMBER_ROLES), *self.recipe.fill, *self.recipe.clip]
+            asked = set(self.layout.selector().select(specs, None))
+            doubtful = [column for column in doubtful if column.name not in asked]
+        if doubtful:
+            first, *others = doubtful
+            more = f" So are {listed([column.name for column in others], 5)}." if others else ""
+            found.append(
+                f'the column "{first.name}" {first.doubt}, but is read as numbers.{more} For '
+                "categories or ids, give --one-hot, --hash or --id; --features confirms numbers."
+            )
+        return found
 
     @functools.cached_property
     def own_layout(self) -> Layout:
@@ -118,51 +147,65 @@ class Source:
         )
 
     @functools.cached_property
-    def _labels(self) -> Any:
+    def _labels(self) -> Labels:
         assert self.labels is not None
-        return _read_labels(self.storage, self.labels, self.recipe.header)[1]
+        return _read_labels(
+            _labels_source(self.storage, self.labels, self.recipe.header), self.labels
+        )
 
     def check_labels(self, input: Input, rows: int, *, more: bool = False) -> None:
         """With `more`, the input may go on past `rows`."""
-        if self.labels and (rows > len(self._labels) or (rows < len(self._labels) and not more)):
+        if not self.labels:
+            return
+        count = len(self._labels.values)
+        if rows > count or (rows < count and not more):
             raise DataError(
-                f"{input.shown} has {'at least ' * more}{rows:,} rows, but {self.labels.shown} has "
-                f"{len(self._labels):,} labels. Each row needs one: check that the files belong "
-                "together, and that the rows are on the first axis."
+                f"{input.shown} has {'at least ' if more else ''}{rows:,} rows, but "
+                f"{self.labels.shown} has {count:,} labels. Each row needs one: check that the "
+                "files belong together, and that the rows are on the first axis."
             )
 
 
-def _read_labels(storage: Storage, input: Input, header: bool | None) -> tuple[Column, Any]:
-    """A whole --labels file, as one column: an Arrow array, or a stack if a row has several."""
-    source = Source.describe(storage, Recipe(header=header), [input])
-    columns = [column for column in source.layout.columns if not column.folder]
-    wanted = {c.name: "number" if c.kind == "boolean" else c.kind for c in columns}
-    batches = [
-        batch.with_columns(batch.matrix.columns()) if batch.matrix else batch
-        for batch in source.read(Task(input, 0, input.file.size), wanted)
+def _with_lists(recipe: Recipe, layout: Layout) -> list[Column]:
+    """A column that is a --tensor by itself holds lists if any cell does, however many do not."""
+    if recipe.decimal or not recipe.tensor:  # With --decimal, a blank may part thousands.
+        return layout.columns
+    selector = layout.selector()
+    tensors = [selector.select(specs, None) for specs in recipe.tensor.values()]
+    return [
+        replace(column, kind="text") if column.lists and [column.name] in tensors else column
+        for column in layout.columns
     ]
-    if bad := [row for batch in batches for row in batch.bad]:
-        raise DataError(f"{bad[0].message(input.shown)}. Fix the row.")
-    first = columns[0]
-    if first.kind == "vector" and len(columns) == 1 and first.name in batches[0].stacks:
-        labels: Any = Stack.concat([batch.stacks[first.name] for batch in batches])
-        if first.shape == (1,):
-            first, labels = Column("label", "number"), pa.array(labels.values[:, 0].astype(float))
-    elif len(columns) == 1:
-        chunks = [batch.cells[first.name] for batch in batches]
-        mixed = len({chunk.type for chunk in chunks}) > 1
-        labels = pa.concat_arrays(
-            [(c.cast(pa.string()) if mixed else c).combine_chunks() for c in chunks]
-        )
-    else:
-        try:
-            table = pa.concat_tables([batch.cells for batch in batches])
-            labels = Stack(
-                np.column_stack([c.cast(pa.float64()).to_numpy() for c in table.columns])
-            )
-        except (pa.ArrowException, ValueError):
-            raise DataError(
-                f"{input.shown}: a file with several labels a row must hold only numbers."
-            ) from None
-        first = Column("label", "vector", (len(columns),))
-    return replace(first, name="label", label="values"), labels
+
+
+def _labels_source(storage: Storage, input: Input, header: bool | None) -> Source:
+    """Blanks part labels only where those are fractions. "class 1" and "0 1" are one class each."""
+    with contextlib.suppress(DataError, UsageError):
+        source = Source.describe(storage, Recipe(header=header), [input])
+        if not source.layout.details.get("aligned") or source.layout.details["decimal"]:
+            return source
+    with _as_labels_file():
+        return Source.describe(storage, Recipe(header=header, words=["0"]), [input])
+
+
+def _read_labels(source: Source, input: Input) -> Labels:
+    columns = [column for column in source.layout.columns if not column.folder]
+    reading = {"boolean": "number", "other": "text"}
+    wanted = {column.name: reading.get(column.kind, column.kind) for column in columns}
+    with _as_labels_file(), source.storage.errors(input.file.url, "read it"):
+        batches = list(source.reader.read(Task(input, 0, input.file.size), source.layout, wanted))
+    return labels_of(input.shown, columns, batches)
+
+
+@contextlib.contextmanager
+def _as_labels_file() -> Iterator[None]:
+    """An error may advise options, which the labels file does not take."""
+    try:
+        yield
+    except (DataError, UsageError) as error:
+        if not re.search(r"--(encoding|decimal|skip-rows|quote|delimiter|columns)", str(error)):
+            raise
+        raise type(error)(
+            f"{error} Of such options, only --header and --no-header apply to --labels: else save "
+            "that file as plain CSV in UTF-8."
+        ) from None

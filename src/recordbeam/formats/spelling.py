@@ -4,9 +4,11 @@ import re
 from collections.abc import Sequence
 
 MISSING = ("", "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "#n/a", "<na>", "\\n")
+MISSING_NUMBER = (*MISSING, "?")  # As a class or a category, "?" is a word like any other.
 BOOLEANS = ("false", "true")
 # The patterns are for lower-case text, and mean the same to Python and to Arrow.
 NUMBER = r"^[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
+SPARK_TEXT = r"\(\d+,\[[\d,]*\],\["  # How Spark prints a sparse vector.
 _EITHER_MARK = re.compile(
     r"[-+]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity"
     r"|[0-9]{1,3}([.,' \u00a0\u202f][0-9]{3})+([.,][0-9]+)?)"
@@ -28,11 +30,17 @@ def grouped(decimal: str, *, plain_too: bool) -> str:
 def cell_kind(cell: str) -> str:
     """missing, boolean, number or text."""
     cell = cell.strip().strip('"').strip().lower()
-    if cell in MISSING:
+    if cell in MISSING_NUMBER:
         return "missing"
     if cell in BOOLEANS:
         return "boolean"
     return "number" if _EITHER_MARK.fullmatch(cell) else "text"
+
+
+def is_number_list(cell: str) -> bool:
+    """Whether it is several numbers with blanks between them."""
+    words = cell.split(maxsplit=8)[:8]
+    return len(words) > 1 and all(re.match(NUMBER, word.lower()) for word in words)
 
 
 def column_kind(kinds: Sequence[str]) -> str:

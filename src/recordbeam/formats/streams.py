@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import io
+import lzma
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from recordbeam.storage.urls import shown
 _CODECS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"} | {
     b"BZh%d" % level: "bz2" for level in range(1, 10)
 }
+_XZ = b"\xfd7zXZ\0"
 
 
 class _Unpacked(io.RawIOBase):
@@ -37,7 +39,7 @@ class _Unpacked(io.RawIOBase):
             count: int = self._stream.readinto(buffer)
         except UnicodeError as error:
             raise DataError(f"{where}: {error}. Give the right --encoding.") from None
-        except (OSError, pa.ArrowException) as error:
+        except (OSError, EOFError, lzma.LZMAError, pa.ArrowException) as error:
             raise DataError(
                 f"{where}: cannot decompress it past byte {self._size:,}: {error}. "
                 "The file is cut or damaged: copy it again."
@@ -61,14 +63,16 @@ def open_stream(
 ) -> Iterator[IO[bytes]]:
     """Only a file that needs neither decompressing nor recoding gives a stream that can seek."""
     with storage.open(file, buffer_bytes) as stored:
-        head = stored.read(4)
+        head = stored.read(6)
         stored.seek(0)
         stream: Any = stored
         for signature, codec in _CODECS.items():
             if head.startswith(signature):
                 stream = pa.CompressedInputStream(pa.PythonFile(stored, "r"), codec)
+        if head == _XZ:  # Arrow has no codec for it.
+            stream = lzma.LZMAFile(stored)  # noqa: SIM115
         if not is_utf8(encoding):
-            source = pa.PythonFile(stored, "r") if stream is stored else stream
+            source = stream if isinstance(stream, pa.NativeFile) else pa.PythonFile(stream, "r")
             stream = pa.transcoding_input_stream(source, encoding, "utf-8")
         yield stored if stream is stored else io.BufferedReader(_Unpacked(stream, file), 2**16)
 

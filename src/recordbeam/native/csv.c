@@ -94,3 +94,48 @@ PyObject *parse_numbers(PyObject *self, PyObject *args) {
     PyBuffer_Release(&out);
     return PyBool_FromLong(ok);
 }
+
+/* squeeze_blanks(text, quote) -> the text with one space between the cells of each line.
+ * A line of only blanks keeps one. Quotes, unless -1, hold a cell together within its line. */
+PyObject *squeeze_blanks(PyObject *self, PyObject *args) {
+    Py_buffer text;
+    int quote;
+    if (!PyArg_ParseTuple(args, "y*i", &text, &quote)) return NULL;
+    uint8_t *base = malloc(text.len + 1), *out = base;
+    if (!base) {
+        PyBuffer_Release(&text);
+        return PyErr_NoMemory();
+    }
+    Py_BEGIN_ALLOW_THREADS
+    Text p = text.buf, end = p + text.len, lf = NULL, cr = NULL, mark = NULL;
+    while (p < end) {
+        Text a = find(&lf, p, end, '\n'), b = find(&cr, p, end, '\r'), stop = a < b ? a : b;
+        uint8_t *line = out;
+        int empty = p == stop, after_blank = 1, quoted = 0, in_quotes_so_far = 0;
+        if (find(&mark, p, end, quote) >= stop) {
+            for (; p < stop; p++) { /* Cells vary in length, so a branch would be mispredicted. */
+                int blank = (*p == ' ') | (*p == '\t');
+                *out = blank ? ' ' : *p;
+                out += !(blank & after_blank);
+                after_blank = blank;
+            }
+        }
+        for (; p < stop; p++) {
+            int blank = !quoted && (*p == ' ' || *p == '\t');
+            if (!blank && *p == quote && (after_blank || in_quotes_so_far)) {
+                quoted = !quoted;
+                in_quotes_so_far = 1;
+            } else if (!quoted) in_quotes_so_far = 0;
+            if (!(blank && after_blank)) *out++ = blank ? ' ' : *p;
+            after_blank = blank;
+        }
+        if (out > line) out -= after_blank;
+        else if (!empty) *out++ = ' ';
+        if (p < end) *out++ = *p++;
+    }
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&text);
+    PyObject *result = PyBytes_FromStringAndSize((const char *)base, out - base);
+    free(base);
+    return result;
+}

@@ -46,13 +46,15 @@ static Text parse_line(Text line, Text p, Text end, int weights, Rows *r) {
     double value;
     while (!is_blank(*q) && !is_end(*q) && *q != ':') q++;
     if (*p != 'q' && (*q != ':' || (weights && p == line))) {
-        for (;; p++) {
+        int spaced = 0; /* After "12, ", a pair is a feature whose label is missing. */
+        for (;;) {
             if (!(p = number(p, end, &value))) return NULL;
             push_double(&r->labels, value);
             if (*p != ',') break;
+            for (p++; is_blank(*p); p++) spaced = 1;
         }
         if (*p == ':') {
-            if (!(p = number(p + 1, end, &r->weight))) return NULL;
+            if (spaced || !(p = number(p + 1, end, &r->weight))) return NULL;
             r->flags |= HAS_WEIGHT;
         }
         if (!is_blank(*p) && !is_end(*p)) return NULL;

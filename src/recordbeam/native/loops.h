@@ -49,6 +49,7 @@ PyObject *locate_tensors(PyObject *, PyObject *);
 PyObject *unpack_varints(PyObject *, PyObject *);
 PyObject *scan_csv(PyObject *, PyObject *);
 PyObject *parse_numbers(PyObject *, PyObject *);
+PyObject *squeeze_blanks(PyObject *, PyObject *);
 PyObject *parse_libsvm(PyObject *, PyObject *);
 PyObject *hash_text(PyObject *, PyObject *);
 PyObject *count_words(PyObject *, PyObject *);

@@ -30,6 +30,7 @@ static PyMethodDef methods[] = {
     {"unpack_varints", unpack_varints, METH_VARARGS, NULL},
     {"scan_csv", scan_csv, METH_VARARGS, NULL},
     {"parse_numbers", parse_numbers, METH_VARARGS, NULL},
+    {"squeeze_blanks", squeeze_blanks, METH_VARARGS, NULL},
     {"parse_libsvm", parse_libsvm, METH_VARARGS, NULL},
     {"hash_text", hash_text, METH_VARARGS, NULL},
     {"count_words", count_words, METH_VARARGS, NULL},

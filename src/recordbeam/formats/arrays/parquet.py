@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from recordbeam import limits
 from recordbeam.errors import DataError
-from recordbeam.formats.arrow_columns import describe_column, is_number
+from recordbeam.formats.arrays.typed_tables import TypedTableReader, no_rows, wanted_columns
+from recordbeam.formats.arrow_columns import is_number
 from recordbeam.formats.batch import BATCH_BYTES, TableBatch
-from recordbeam.formats.reader import Input, Layout, Reader, Task, Wanted
+from recordbeam.formats.named import specs_of
+from recordbeam.formats.reader import ENOUGH_CELLS, Input, Layout, Task, Wanted
 from recordbeam.formats.streams import open_stream, seekable
-from recordbeam.recipe.selection import Selector
+from recordbeam.recipe.options import group
 
 
-class ParquetReader(Reader):
+class ParquetReader(TypedTableReader):
     @contextlib.contextmanager
     def _open(self, input: Input) -> Iterator[pq.ParquetFile]:
         with (
@@ -37,55 +38,67 @@ class ParquetReader(Reader):
 
     def describe(self, input: Input, known: Sequence[list[str]]) -> Layout | None:
         with self._open(input) as file:
-            if not file.metadata.num_rows:
+            if not sum(_group_sizes(file)):
                 return None
-            names = _names(input, file)
-            samples = {f.name: pa.array([], f.type) for f in file.schema_arrow}
+            sample = no_rows(file.schema_arrow).select(self.top_names(input, file.schema_arrow))
+            layout = self.layout_of(sample)
             # Text and lists show what they hold only in their rows.
-            looked_at = [n for n in self._in_use(names) if not is_number(samples[n].type)]
+            tops = dict.fromkeys(layout.parents.get(name, name) for name in self._in_use(layout))
+            looked_at = [name for name in tops if not is_number(sample[name].type)]
+            seen = {}
             for first in file.iter_batches(min(_batch_rows(file), 1000), columns=looked_at):
-                samples |= {name: first[name] for name in looked_at}
+                own = self.layout_of(pa.Table.from_batches([first]).select(looked_at))
+                seen = {column.name: column for column in own.columns}
                 break
-            return Layout(self.format, [describe_column(name, samples[name]) for name in names])
+        columns = [seen.get(c.name) or replace(c, evidence=ENOUGH_CELLS) for c in layout.columns]
+        return replace(layout, columns=columns)
 
-    def _in_use(self, names: list[str]) -> list[str]:
-        recipe, selector = self.recipe, Selector(names)
-        chosen = (recipe.features, *recipe.tensor.values())
-        specs = itertools.chain(*chosen, recipe.label, *recipe.label_tensor.values())
-        dropped = selector.select(recipe.drop, None)
-        used = selector.select(specs, None) if any(chosen) else names
+    def _in_use(self, layout: Layout) -> list[str]:
+        recipe, selector = self.recipe, layout.selector()
+        if recipe.given(*group("Rows")):
+            return layout.names
+        used = layout.names
+        if recipe.features or recipe.tensor:
+            roles = ("features", "tensor", "label", "label_tensor")
+            used = selector.select(specs_of(recipe, roles), None)
+        dropped = set(selector.select(recipe.drop, None))
         return [name for name in used if name not in dropped]
 
     def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[TableBatch]:
         with self._open(task.input) as file:
-            sizes = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
-            firsts, share = np.cumsum([0, *sizes]).tolist(), task.share(sum(sizes))
+            sizes = _group_sizes(file)
+            firsts = np.cumsum([0, *sizes]).tolist()
+            share = task.share(sum(sizes))
             groups = [i for i, size in enumerate(sizes) if size and firsts[i] in share]
             if not groups:
                 return
-            own = self.match(task.input, _names(task.input, file), layout, wanted)
+            own = self.locate(task.input, file.schema_arrow, layout, wanted)
+            tops = list(dict.fromkeys(own.values()))
             row = first = firsts[groups[0]]
             total = sum(sizes[i] for i in groups)
-            for part in file.iter_batches(_batch_rows(file), groups, own, use_threads=False):
-                table = pa.Table.from_batches([part]).select(own).rename_columns(list(wanted))
-                rows = np.arange(row, row := row + part.num_rows)
+            for part in file.iter_batches(_batch_rows(file), groups, tops, use_threads=False):
+                rows = np.arange(row, row + part.num_rows)
+                row += part.num_rows
+                table = wanted_columns(part, own, list(wanted))
                 yield TableBatch(table, rows, done=(row - first) / total)
+            if row - first != total:
+                raise DataError(
+                    f"{task.input.shown}: its footer lists {total:,} rows where it holds "
+                    f"{row - first:,}. It is damaged: copy or save it again."
+                )
 
 
-def _names(input: Input, file: pq.ParquetFile) -> list[str]:
-    """The columns, without the unnamed row index that pandas stores."""
-    names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-    if len(names) > limits.COLUMNS or len(set(names)) < len(names):
-        raise DataError(
-            f"{input.shown}: it needs at most {limits.COLUMNS:,} columns, with different names."
-        )
-    return names
+def _group_sizes(file: pq.ParquetFile) -> list[int]:
+    """The rows of each row group. Some writers leave the footer's own total at 0."""
+    return [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
 
 
 def _batch_rows(file: pq.ParquetFile) -> int:
     """Rows that take a few MB once decoded, which lists and compression make hard to see."""
-    group = max(map(file.metadata.row_group, range(file.num_row_groups)), key=lambda g: g.num_rows)
-    cells = sum(group.column(i).num_values for i in range(group.num_columns))
-    row_bytes = max(group.total_byte_size, 8 * cells) / max(group.num_rows, 1)
-    budget = min(max(2 * BATCH_BYTES, 2**14 * group.num_columns), 16 * BATCH_BYTES)
+    largest = max(
+        map(file.metadata.row_group, range(file.num_row_groups)), key=lambda g: g.num_rows
+    )
+    cells = sum(largest.column(i).num_values for i in range(largest.num_columns))
+    row_bytes = max(largest.total_byte_size, 8 * cells) / max(largest.num_rows, 1)
+    budget = min(max(2 * BATCH_BYTES, 2**14 * largest.num_columns), 16 * BATCH_BYTES)
     return max(1, int(budget / max(row_bytes, 64)))

@@ -21,8 +21,11 @@ from recordbeam.wire.frames import too_large
 from recordbeam.wire.rows import Stack
 from recordbeam.wire.spans import Array
 
-_BY_COLUMN = ("label", "features", "drop", "id", "tensor", "label_tensor", "one_hot", "hash")
-_BY_COLUMN_TOO = ("fill", "clip", "log1p", "standardize", "split_by")
+_BY_COLUMN = (
+    *("label", "features", "drop", "id", "tensor", "label_tensor", "split_by", "channel_by"),
+    *("one_hot", "hash", "ordinal", "fill", "clip", "log1p", "standardize", "min_max"),
+    *("lookup", "derive", "where", "drop_missing", "missing"),
+)
 
 
 class Rowwise(Protocol):
@@ -136,18 +139,13 @@ class ArrayReader(Reader):
                     sparse = hasattr(sample, "tocsr")
                     columns.append(Column(name, "vector", array.shape[1:], sparse, tensor))
         only, shape = columns[0], columns[0].shape or ()
-        named = self.recipe.given(*_BY_COLUMN, *_BY_COLUMN_TOO)
-        by_column = (
-            any(list(v) != ["features"] for v in named.values())
-            if not known
-            else known[0][0] != only.name
-        )
-        if (
-            by_column
-            and len(columns) == len(shape) == 1
-            and not only.sparse
-            and shape[0] <= limits.COLUMNS
-        ):
+        if known:
+            by_column = known[0][0] != only.name
+        else:
+            named = self.recipe.given(*_BY_COLUMN)
+            by_column = any(list(specs) != ["features"] for specs in named.values())
+        lone_matrix = len(columns) == len(shape) == 1 and not only.sparse
+        if by_column and lone_matrix and shape[0] <= limits.COLUMNS:
             names = next(
                 (n for n in known if len(n) == shape[0]), [f"c{i}" for i in range(shape[0])]
             )

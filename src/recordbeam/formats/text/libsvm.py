@@ -12,8 +12,9 @@ from recordbeam import limits
 from recordbeam.errors import UsageError
 from recordbeam.formats.batch import BadRow, TableBatch
 from recordbeam.formats.reader import Column, Input, Layout, Reach, Scan, Task, Wanted
+from recordbeam.formats.text.dialect import Dialect
 from recordbeam.formats.text.libsvm_lines import HAS_QID, HAS_WEIGHT, parse_lines
-from recordbeam.formats.text.reader import Block, Dialect, TextReader
+from recordbeam.formats.text.reader import Block, TextReader
 from recordbeam.wire.rows import Stack, key_dtype
 from recordbeam.wire.spans import Array, row_of
 
@@ -69,8 +70,11 @@ class LibsvmReader(TextReader):
         self, input: Input, dialect: Dialect, layout: Layout, wanted: Wanted
     ) -> Callable[[Block], TableBatch]:
         base, (width,) = layout.details["index_base"], layout.columns[0].shape or (0,)
-        frozen = self.recipe.versioned or self.recipe.like
-        advice = "--refit starts afresh" if frozen else "see --index-base and --feature-dim"
+        advice = "see --index-base and --feature-dim"
+        if self.recipe.like:
+            advice = "--like fixes the columns; a build without it finds them afresh"
+        elif self.recipe.versioned:
+            advice = "--refit starts afresh"
 
         def parse(block: Block) -> TableBatch:
             parsed = parse_lines(block.text, weights=not self.recipe.no_label)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recordbeam import limits, native
-from recordbeam.formats.spelling import NUMBER
+from recordbeam.formats.spelling import NUMBER, SPARK_TEXT
 from recordbeam.formats.text.lines import BREAK
 from recordbeam.wire.rows import Stack
 from recordbeam.wire.spans import Array, offsets_of, row_of
@@ -21,6 +21,9 @@ from recordbeam.wire.spans import Array, offsets_of, row_of
 HAS_WEIGHT, HAS_QID, _UNUSUAL = 1, 2, 4
 Fault = tuple[str | None, str | None, str]  # column, value, reason
 _NUMBER = re.compile(NUMBER + "|^[-+]?nan$")
+_COUNTS = re.compile(r"\s*\d+(\s+\d+){1,2}\s*")  # Of rows, features and labels.
+_SPACED_LABELS = re.compile(r"[ \t]*+(?:[^\s,:]++,[ \t]*+)++[^\s,:]++(?!\S)")  # 12, 40
+_SPACED_VALUE = re.compile(r":[ \t]++(?=[^\s:]++(?!\S))")  # 5: .25
 
 
 @dataclass(frozen=True)
@@ -68,10 +71,10 @@ def parse_lines(text: bytes, *, weights: bool) -> Lines:
     if keys.max(initial=0) > limits.TENSOR_SIZE:
         flags[row_of(parsed.pairs.bounds(), np.flatnonzero(keys > limits.TENSOR_SIZE))] = _UNUSUAL
     unusual = np.flatnonzero(flags & _UNUSUAL)
-    return _mend(parsed, unusual, text, starts, weights) if len(unusual) else parsed
+    return _with_unusual(parsed, unusual, text, starts, weights) if len(unusual) else parsed
 
 
-def _mend(parsed: Lines, rows: Array, text: bytes, starts: Array, weights: bool) -> Lines:
+def _with_unusual(parsed: Lines, rows: Array, text: bytes, starts: Array, weights: bool) -> Lines:
     """Puts the plain parser's reading of these rows in their place."""
     labels: list[list[float]] = []
     pairs: list[dict[int, float]] = []
@@ -86,8 +89,10 @@ def _mend(parsed: Lines, rows: Array, text: bytes, starts: Array, weights: bool)
             parsed.faults[row] = column, value[:80], reason
         labels.append(own)
         pairs.append(dict(sorted(found.items())))
-        parsed.flags[row] = HAS_WEIGHT * (weight is not None) | HAS_QID * (qid is not None)
-        parsed.weights[row], parsed.qids[row] = 1 if weight is None else weight, qid or 0
+        parsed.flags[row] = 0 if weight is None else HAS_WEIGHT
+        parsed.flags[row] |= 0 if qid is None else HAS_QID
+        parsed.weights[row] = 1 if weight is None else weight
+        parsed.qids[row] = qid or 0
     order = np.arange(len(parsed.lines))
     order[rows] = len(order) + np.arange(len(rows))
     more_labels = Stack(
@@ -124,8 +129,17 @@ def _number(text: str, column: str, token: str) -> float:
 def _parse_line(
     line: str, weights: bool
 ) -> tuple[list[float], float | None, int | None, dict[int, float]]:
-    tokens = line.partition("#")[0].split()
-    labels, weight, qid = [], None, None
+    line = line.partition("#")[0]
+    if re.search(SPARK_TEXT, line):
+        raise _BadLineError(None, line, "is a vector as Spark prints it (save it as LibSVM)")
+    if _COUNTS.fullmatch(line):
+        reason = "is not index:value (--skip-rows 1 skips a first line of counts)"
+        raise _BadLineError("features", line.split()[1], reason)
+    if spaced := _SPACED_LABELS.match(line):
+        line = "".join(spaced[0].split()) + line[spaced.end() :]
+    tokens = _SPACED_VALUE.sub(":", line).split()
+    labels: list[float] = []
+    weight = qid = None
     first = tokens[0] if tokens else "qid:"
     if not first.startswith("qid:") and (":" not in first or (weights and line.startswith(first))):
         own, colon, rest = tokens.pop(0).partition(":")

@@ -13,7 +13,7 @@ from recordbeam import limits, native
 from recordbeam.errors import DataError
 from recordbeam.wire.spans import Array
 
-BLANK, STRAY_QUOTE, CONTINUED = 1, 2, 4
+BLANK, STRAY_QUOTE, CONTINUED, HEADER = 1, 2, 4, 8
 BREAK = re.compile(rb"\r\n?|\n")
 
 
@@ -26,6 +26,12 @@ class Records:
     flags: Array
     line_count: int
     quoted: bool  # Whether the block ends inside quotes.
+
+    @property
+    def has_sound_quotes(self) -> bool:
+        """Whether every quote closes on its line, at the end of its cell."""
+        one_line_each = len(self.starts) == self.line_count and not self.quoted
+        return one_line_each and not (self.flags & STRAY_QUOTE).any()
 
 
 def find_records(
@@ -41,10 +47,11 @@ def find_records(
     offset, every = 0, text.splitlines(keepends=True)
     for number, line in enumerate(every):
         if not quoted or not number:
-            blank = not line.strip(b" \t\r\n" + delimiter.encode())
-            found.append([offset, number, CONTINUED if quoted else BLANK * blank])
+            flag = 0 if line.strip(b" \t\r\n" + delimiter.encode()) else BLANK
+            found.append([offset, number, CONTINUED if quoted else flag])
         quoted, stray = _follow_quotes(line.rstrip(b"\r\n"), *marks, quoted=quoted)
-        found[-1][2] |= STRAY_QUOTE * stray
+        if stray:
+            found[-1][2] |= STRAY_QUOTE
         offset += len(line)
     starts, lines, flags = np.array(found, np.int64).reshape(-1, 3).T
     return Records(starts, lines, flags, len(every), quoted)
@@ -65,6 +72,12 @@ def _follow_quotes(line: bytes, delimiter: int, quote: int, *, quoted: bool) -> 
             quoted = False
         at += 1
     return quoted, stray
+
+
+def line_offset(text: bytes, lines: int) -> int:
+    """Where the text goes on after this many lines."""
+    starts = find_records(text).starts if lines else [0]
+    return int(starts[lines]) if lines < len(starts) else len(text)
 
 
 def too_long(where: str) -> DataError:

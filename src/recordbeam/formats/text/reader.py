@@ -7,7 +7,7 @@ import codecs
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import IO
 
 import numpy as np
@@ -15,25 +15,13 @@ import numpy as np
 from recordbeam import limits
 from recordbeam.errors import DataError
 from recordbeam.formats.batch import BATCH_BYTES, TableBatch
-from recordbeam.formats.reader import Input, Layout, Reach, Reader, Scan, Task, Wanted
+from recordbeam.formats.reader import BlankLines, Input, Layout, Reach, Reader, Scan, Task, Wanted
 from recordbeam.formats.streams import is_utf8, open_stream
 from recordbeam.formats.text import lines
+from recordbeam.formats.text.dialect import Dialect
 from recordbeam.formats.text.lines import BLANK, CONTINUED, Records, find_records
 
 SAMPLE_BYTES = 2**16
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """How one file is written. Its rows start `offset` bytes and `lines` lines into the sample."""
-
-    offset: int = 0
-    lines: int = 0
-    delimiter: str = ""
-    quote: str = ""
-    decimal: str = "."
-    names: list[str] = field(default_factory=list)
-    titles: int = 0
 
 
 @dataclass(frozen=True)
@@ -83,8 +71,10 @@ class TextReader(Reader):
 
     def _top(self, input: Input, stream: IO[bytes]) -> Top:
         text = stream.read(SAMPLE_BYTES)
-        offset = len(codecs.BOM_UTF8) * text.startswith(codecs.BOM_UTF8)
-        text, line, ended = text[offset:], 1, False
+        offset = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
+        text = text[offset:]
+        line = 1
+        ended = False
         if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in text[:2]:
             raise DataError(
                 f"{input.shown}:1: it is not UTF-8. Give its --encoding, such as utf-16."
@@ -93,7 +83,9 @@ class TextReader(Reader):
             ends = list(itertools.accumulate(map(len, text.splitlines(keepends=True))))
             ends = ends if ended else ends[:-1]  # The last line may go on, if only with an LF.
             if skip := min(self.recipe.skip_rows + 1 - line, len(ends)):
-                offset, line, text = offset + ends[skip - 1], line + skip, text[ends[skip - 1] :]
+                offset += ends[skip - 1]
+                line += skip
+                text = text[ends[skip - 1] :]
                 continue
             # Enough lines to tell a header from rows, unless they are huge.
             enough = len(ends) >= (8 if len(text) < 2**22 else 2) and len(text) >= SAMPLE_BYTES // 2
@@ -105,7 +97,8 @@ class TextReader(Reader):
             ):
                 raise lines.too_long(f"{input.shown}:{line + len(ends)}")
             more = stream.read(min(max(len(text), SAMPLE_BYTES), 2**26))
-            text, ended = text + more, not more
+            text += more
+            ended = not more
 
     def _blocks(
         self, task: Task, stream: IO[bytes], top: Top, dialect: Dialect, start: int, end: int
@@ -143,9 +136,11 @@ class TextReader(Reader):
 
     def scan_blocks(self, dialect: Dialect, blocks: Iterator[bytes]) -> Scan:
         """A byte offset cannot tell whether it is inside quotes, so this follows both cases."""
-        reaches = [Reach(None, 0, 0, quoted) for quoted in (False, True)[: 1 + bool(dialect.quote)]]
+        cases = (False, True) if dialect.quote else (False,)
+        reaches = [Reach(None, 0, 0, quoted) for quoted in cases]
         offset = line_count = 0
-        for text in blocks:
+        for written in blocks:
+            text = dialect.rewrite(written)
             found = {
                 quoted: find_records(text, dialect.delimiter, dialect.quote, quoted)
                 for quoted in {reach.quoted for reach in reaches}
@@ -153,8 +148,8 @@ class TextReader(Reader):
             }
             for i, reach in enumerate(reaches):
                 if records := found.get(reach.quoted):
-                    reaches[i] = _advance(reach, records, offset, line_count)
-            offset += len(text)
+                    reaches[i] = _advance(reach, written, records, offset, line_count)
+            offset += len(written)
             line_count += next(iter(found.values())).line_count
         return Scan(0, line_count, reaches)
 
@@ -162,7 +157,9 @@ class TextReader(Reader):
         with self.opened(task.input) as (stream, top):
             dialect = self.dialect(task.input, top, layout)
             blocks = self._blocks(task, stream, top, dialect, task.start, task.end)
-            line, row, size = task.line or top.line + dialect.lines, task.row, 0
+            line = task.line or top.line + dialect.lines
+            row = task.row
+            size = 0
             parse = None
             for block in _whole_records(blocks, dialect, task.input.shown, line):
                 if not block.text.isascii():
@@ -171,7 +168,8 @@ class TextReader(Reader):
                 batch = parse(replace(block, row=row))
                 if dialect.titles and not size and not task.row:
                     batch = replace(batch, skipped={**batch.skipped, "title": dialect.titles})
-                row, size = row + len(batch) + len(batch.bad), size + len(block.text)
+                row += len(batch) + len(batch.bad)
+                size += len(block.text)
                 done = min(size / (task.end - task.start), 1) if stream.seekable() else 0.0
                 yield replace(batch, done=done)
             if parse and task.end >= task.input.file.size and (total := self.totals(block)):
@@ -179,13 +177,34 @@ class TextReader(Reader):
                 nothing = parse(Block(b"", find_records(b""), line, row))
                 yield replace(nothing, doubts=[doubt], done=done)
 
+    def whole_file(self, input: Input, layout: Layout) -> Iterator[Block]:
+        with self.opened(input) as (stream, top):
+            dialect = self.dialect(input, top, layout)
+            blocks = self._blocks(Task(input, 0, input.file.size), stream, top, dialect, 0, 0)
+            yield from _whole_records(blocks, dialect, input.shown, top.line + dialect.lines)
+
+    def blank_lines(self, input: Input, layout: Layout) -> BlankLines:
+        with self.opened(input) as (_, top):
+            dialect = self.dialect(input, top, layout)
+        found = []
+        if not (dialect.header or dialect.titles):
+            found = [(0, top.line + i) for i in range(dialect.lines)]
+        rows = 0
+        for block in self.whole_file(input, layout):
+            blank = block.records.flags & BLANK != 0
+            before = rows + np.cumsum(~blank)[blank]
+            numbers = block.line + block.records.lines[blank]
+            found += zip(before.tolist(), numbers.tolist(), strict=True)
+            rows += len(blank) - len(before)
+        return found
+
 
 def _whole_records(
     blocks: Iterator[bytes], dialect: Dialect, where: str, line: int
 ) -> Iterator[Block]:
     """Moves the start of a record with quoted line breaks on to the block in which it ends."""
     held: list[bytes] = []
-    for text in blocks:
+    for text in map(dialect.rewrite, blocks):
         records = find_records(text, dialect.delimiter, dialect.quote, bool(held))
         if records.quoted and len(records.starts) == 1:
             held.append(text)
@@ -194,21 +213,27 @@ def _whole_records(
             continue
         if held or records.quoted:
             cut = records.starts[-1] if records.quoted else len(text)
-            text, held = b"".join([*held, text[:cut]]), [text[cut:]] * records.quoted
+            rest = [text[cut:]] if records.quoted else []
+            text = b"".join([*held, text[:cut]])
+            held = rest
             records = find_records(text, dialect.delimiter, dialect.quote)
         yield Block(text, records, line, 0)
         line += records.line_count
     if held:
         raise DataError(
             f"{where}:{line}: a quote opens in this row and is never closed. Close it, or pass "
-            "--quote none if quotes are ordinary characters in this file."
+            f"--quote none if quotes are ordinary characters in this file.{escape_hint(held[0])}"
         )
 
 
-def _advance(reach: Reach, records: Records, offset: int, line_count: int) -> Reach:
+def escape_hint(text: bytes) -> str:
+    return " If \\\" stands for a quote, pass --escape '\\'." if b'\\"' in text else ""
+
+
+def _advance(reach: Reach, written: bytes, records: Records, offset: int, line_count: int) -> Reach:
     start, before = reach.start, reach.lines_before
     if start is None and len(fresh := np.flatnonzero(records.flags & CONTINUED == 0)):
-        start = offset + int(records.starts[fresh[0]])
+        start = offset + lines.line_offset(written, int(records.lines[fresh[0]]))
         before = line_count + int(records.lines[fresh[0]])
     rows = int(np.count_nonzero(records.flags & (BLANK | CONTINUED) == 0))
     return Reach(start, before, reach.rows + rows, records.quoted)
@@ -216,12 +241,17 @@ def _advance(reach: Reach, records: Records, offset: int, line_count: int) -> Re
 
 def exact_tasks(tasks: Sequence[Task], scans: Sequence[Scan]) -> list[Task]:
     """Folds the scans of one file's ranges, in order, into tasks that start where a record does."""
-    input, line, row, quoted = tasks[0].input, scans[0].first_line, 0, False
+    input = tasks[0].input
+    line = scans[0].first_line
+    row = 0
+    quoted = False
     starts = []
     for scan in scans:
         reach = scan.reaches[quoted]
         if reach.start is not None:
             starts.append(Task(input, reach.start, input.file.size, line + reach.lines_before, row))
-        line, row, quoted = line + scan.lines, row + reach.rows, reach.quoted
+        line += scan.lines
+        row += reach.rows
+        quoted = reach.quoted
     ends = (replace(task, end=after.start) for task, after in itertools.pairwise(starts))
     return [*ends, *starts[-1:]]

@@ -1,0 +1,140 @@
+"""JSON values in Python: parsing a line, and making Arrow arrays of values that may be mixed."""
+
+from __future__ import annotations
+
+import json
+import math
+from typing import Any
+
+import pyarrow as pa
+
+from recordbeam import limits
+from recordbeam.formats.arrow_columns import SPARK_VECTOR, is_list
+from recordbeam.formats.numbers import float_text
+from recordbeam.wire.spans import offsets_of
+
+MISFIT = (pa.ArrowException, OverflowError, TypeError, UnicodeError)
+SPARK_TYPE = pa.struct(
+    [
+        ("type", pa.int8()),
+        ("size", pa.int64()),
+        ("indices", pa.list_(pa.int64())),
+        ("values", pa.list_(pa.float64())),
+    ]
+)
+_SCALARS = {"int64": pa.int64(), "double": pa.float64(), "bool": pa.bool_()}
+
+
+def parse_object(line: bytes) -> dict[str, Any] | str:
+    """The object on a line, or what is wrong with it."""
+    too_deep = f"is nested more than {limits.NESTING} deep"
+    try:
+        item = _DECODER.decode(line.decode())
+        if b"\\u" in line:
+            json.dumps(item, ensure_ascii=False).encode()  # Refuses half a surrogate pair.
+    except RecursionError:
+        return too_deep
+    except ValueError as error:
+        return f"is not JSON: {getattr(error, 'msg', error)}"
+    if line.count(b"[") + line.count(b"{") > limits.NESTING < _depth(item):
+        return too_deep
+    return item if isinstance(item, dict) else "is not a JSON object"
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(item := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return item
+
+
+def _float(text: str) -> float | str:
+    """A number past float64 stays text, so that it is refused where a number is needed."""
+    value = float(text)
+    return text if math.isinf(value) else value
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_float)
+
+
+def _depth(value: Any) -> int:
+    level = [value]
+    depth = 0
+    while level := [v for v in level if isinstance(v, dict | list)]:
+        level = [x for v in level for x in (v.values() if isinstance(v, dict) else v)]
+        depth += 1
+    return depth
+
+
+def sample_array(values: list[Any]) -> pa.Array:
+    """In the type that the values share, else as text. Objects become a struct, key by key."""
+    present = [value for value in values if value is not None]
+    objects = [value for value in present if isinstance(value, dict)]
+    keys = list(dict.fromkeys(key for item in objects for key in item))
+    try:
+        if not keys or 2 * len(objects) <= len(present):
+            return pa.array(values)
+        if {"type", "values"} <= set(keys) <= SPARK_VECTOR and objects[0].get("type") in (0, 1):
+            return pa.array(values, SPARK_TYPE)
+    except MISFIT:
+        lists = [value if _is_number_list(value) else None for value in values]
+        if 2 * (len(lists) - lists.count(None)) >= len(present):  # The others are bad rows.
+            return pa.array(lists, pa.list_(pa.float64()))
+        return as_text(values)
+    items = [value if isinstance(value, dict) else {} for value in values]
+    fields = [sample_array([item.get(key) for item in items]) for key in keys]
+    return pa.StructArray.from_arrays(fields, keys)
+
+
+def _is_number_list(value: Any) -> bool:
+    try:
+        return isinstance(value, list) and pa.scalar(value, pa.list_(pa.float64())).is_valid
+    except MISFIT:
+        return False
+
+
+def typed_or_text(values: list[Any]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except MISFIT:
+        return as_text(values)
+
+
+def as_text(values: list[Any]) -> pa.Array:
+    """Values of mixed types as text. A float is spelled as it is in a column of floats."""
+    floats = pa.array([value for value in values if isinstance(value, float)], pa.float64())
+    spellings = iter(float_text(floats).to_pylist())
+    cells = []
+    for value in values:
+        if isinstance(value, float):
+            cells.append(next(spellings))
+        elif value is None or isinstance(value, str):
+            cells.append(value)
+        else:
+            cells.append(json.dumps(value))
+    return pa.array(cells, pa.string())
+
+
+def as_text_lists(values: list[list[Any] | None]) -> pa.Array:
+    offsets = pa.array(offsets_of([len(own or ()) for own in values]), pa.int32())
+    items = as_text([item for own in values for item in own or ()])
+    absent = pa.array([own is None for own in values], pa.bool_())
+    return pa.ListArray.from_arrays(offsets, items, mask=absent)
+
+
+def type_as_json(kind: pa.DataType) -> Any:
+    """A name, a list of one type, or a mapping of types. A layout can store that."""
+    if is_list(kind):
+        return [type_as_json(kind.value_type)]
+    if pa.types.is_struct(kind):
+        return {field.name: type_as_json(field.type) for field in kind}
+    return str(kind)
+
+
+def type_from_json(stored: Any) -> pa.DataType:
+    if isinstance(stored, pa.DataType):
+        return stored
+    if isinstance(stored, list):
+        return pa.list_(type_from_json(stored[0]))
+    if isinstance(stored, dict):
+        return pa.struct([(name, type_from_json(own)) for name, own in stored.items()])
+    return _SCALARS.get(stored, pa.string())
