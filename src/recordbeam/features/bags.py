@@ -102,21 +102,19 @@ def count_words(texts: pa.Array) -> Bags:
     loops = native.loops()
     if not loops:
         return _count_words_plainly(texts)
-    data = cells.used_bytes(texts)
-    plain = data.max(initial=0) < 128
-    if not plain and any(letter.encode() in data.tobytes() for letter in _IRREGULAR):
-        texts = pa.array([text.lower() for text in texts.to_pylist()], pa.string())
     stored = cells.buffers(texts)
-    size = len(cells.used_bytes(texts))
+    data = cells.used_bytes(texts)
     offsets = np.zeros(len(texts) + 1, np.int64)
-    ids = np.empty(size // 2 + 1, np.int32)
+    ids = np.empty(len(data) // 2 + 2, np.int32)
     counts = np.empty_like(ids)
-    spelling = np.empty(size * 3 // 2 + 32, np.uint8)  # Two bytes may become three in lower case.
+    spelling = np.empty(2 * len(data) + 16, np.uint8)
     bounds = np.empty(len(ids) + 1, np.int32)
-    letters = _letters(128 if plain else sys.maxunicode + 1)
+    letters = _letters(128 if data.max(initial=0) < 128 else sys.maxunicode + 1)
     found = loops.count_words(
         stored.data, stored.offsets, letters, offsets[1:], ids, counts, spelling, bounds
     )
+    if found < 0:  # The texts hold one of _IRREGULAR.
+        return count_words(pa.array([text.lower() for text in texts.to_pylist()], pa.string()))
     items = pa.StringArray.from_buffers(
         found,
         pa.py_buffer(bounds[: found + 1].copy()),

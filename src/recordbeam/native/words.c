@@ -1,147 +1,171 @@
 /* Cutting texts into words and counting them. features/bags.py has the plain twin. */
 #include "loops.h"
 
-typedef struct { uint32_t tag, id; } Slot; /* id counts from 1, so that 0 is a free slot. */
-typedef struct { int32_t start, length, row, at; } Word; /* `at`: its last place in the output. */
+#define WINDOW 512 /* Bytes whose words are all hashed before any is looked up. */
+#define LONG_WORD ((uint64_t)1 << 63)
+
+#ifdef __GNUC__
+#define PREFETCH(p) __builtin_prefetch(p)
+#else
+#define PREFETCH(p)
+#endif
+
+/* A word of under 8 bytes is its own key. A longer one's is its hash, marked with LONG_WORD.
+ * A free slot has the key 0. `at` is the word's last place in the output. */
+typedef struct { uint64_t key; int32_t id, at; } Slot;
 
 typedef struct {
     Slot *slots;
-    Word *words; /* Room for half as many as there are slots. */
-    size_t size, count;
-} Table;
+    int bits;
+    int32_t count, used;
+    int32_t *ids, *counts, *bounds;
+    uint8_t *spelling;
+} Counter;
 
-static int table_grow(Table *t) {
-    size_t size = t->size ? t->size * 2 : 4096;
-    Word *words = realloc(t->words, size / 2 * sizeof(Word));
-    if (!words) return 0;
-    t->words = words;
+static inline size_t home(uint64_t key, int bits) { return key * 0x9E3779B97F4A7C15 >> (64 - bits); }
+
+static int grow(Counter *c) {
+    int bits = c->slots ? c->bits + 1 : 10;
+    size_t size = (size_t)1 << bits;
     Slot *slots = calloc(size, sizeof(Slot));
     if (!slots) return 0;
-    for (size_t i = 0; i < t->size; i++) {
-        if (!t->slots[i].id) continue;
-        size_t at = t->slots[i].tag & (size - 1);
-        while (slots[at].id) at = (at + 1) & (size - 1);
-        slots[at] = t->slots[i];
+    for (size_t i = 0; c->slots && i < size / 2; i++) {
+        if (!c->slots[i].key) continue;
+        size_t at = home(c->slots[i].key, bits);
+        while (slots[at].key) at = (at + 1) & (size - 1);
+        slots[at] = c->slots[i];
     }
-    free(t->slots);
-    t->slots = slots;
-    t->size = size;
+    free(c->slots);
+    c->slots = slots;
+    c->bits = bits;
     return 1;
 }
 
-/* The first `length` bytes, at most 8. It may read all 8. */
-static inline uint64_t head(const uint8_t *p, int64_t length) {
-    return length >= 8 ? load64(p) : load64(p) & (((uint64_t)1 << 8 * length) - 1);
+/* It reads 8 bytes even of a shorter word. */
+static inline uint64_t key_of(const uint8_t *p, int32_t length) {
+    if (length < 8) return load64(p) & (((uint64_t)1 << 8 * length) - 1);
+    uint64_t h = load64(p + length - 8) + length;
+    for (int32_t i = 0; i < length - 7; i += 8)
+        h = (h ^ h >> 32) * 0xBF58476D1CE4E5B9 + load64(p + i);
+    return (h ^ h >> 29) | LONG_WORD;
 }
 
-static inline uint32_t hash_word(const uint8_t *p, int64_t length) {
-    uint64_t h = 0;
-    for (int64_t i = 0; i < length; i += 8) {
-        h = (h ^ head(p + i, length - i)) * 0x9E3779B97F4A7C15;
-        h ^= h >> 32;
+/* Counts a word in the row whose output starts at `first`. A new word's spelling is kept. */
+static inline int count(Counter *c, uint64_t key, const uint8_t *p, int32_t length, int32_t first) {
+    size_t at = home(key, c->bits), mask = ((size_t)1 << c->bits) - 1;
+    Slot *slot;
+    for (; (slot = c->slots + at)->key; at = (at + 1) & mask) {
+        if (slot->key != key) continue;
+        if (length < 8) break;
+        const int32_t *own = c->bounds + slot->id;
+        if (own[1] - own[0] == length && !memcmp(c->spelling + own[0], p, length)) break;
     }
-    return (uint32_t)(h * 0x9E3779B97F4A7C15 >> 32);
-}
-
-static inline int same(const uint8_t *a, const uint8_t *b, int64_t length) {
-    return length <= 8 ? head(a, length) == head(b, length) : !memcmp(a, b, length);
-}
-
-/* The code point at *p, which it steps over. Broken UTF-8 gives some value and stays in bounds. */
-static inline uint32_t decode(const uint8_t **p, const uint8_t *end) {
-    uint32_t c = *(*p)++;
-    if (c < 0x80) return c;
-    int more = 1 + (c >= 0xE0) + (c >= 0xF0);
-    c &= 0x3F >> more;
-    while (more-- && *p < end) c = c << 6 | (*(*p)++ & 0x3F);
-    return c;
-}
-
-static inline uint8_t *encode(uint8_t *out, uint32_t c) {
-    if (c < 0x80) {
-        *out++ = c;
-        return out;
+    if (!slot->key) {
+        memmove(c->spelling + c->bounds[c->count], p, length);
+        c->bounds[c->count + 1] = c->bounds[c->count] + length;
+        *slot = (Slot){key, c->count++, -1};
     }
-    int more = 1 + (c >= 0x800) + (c >= 0x10000);
-    *out++ = (uint8_t)(0xFF80 >> more) | c >> 6 * more;
-    while (more--) *out++ = 0x80 | (c >> 6 * more & 0x3F);
-    return out;
+    int fresh = slot->at < first;
+    c->ids[c->used] = slot->id;
+    c->counts[c->used] = 0;
+    slot->at = fresh ? c->used : slot->at;
+    c->used += fresh;
+    c->counts[slot->at]++;
+    return (size_t)c->count <= mask / 2 || grow(c);
+}
+
+/* Counts the words of a folded text that ends with a 0. Returns 0 if memory runs out. */
+static int count_text(Counter *c, const uint8_t *text, int32_t size) {
+    int32_t edges[WINDOW + 2], first = c->used; /* Where words start and end, in turn. */
+    uint64_t keys[WINDOW / 2 + 1];
+    int found = 0, within = 0;
+    for (int32_t at = 0; at < size;) {
+        for (int32_t stop = size - at < WINDOW ? size : at + WINDOW; at < stop; at++) {
+            int letter = text[at] != 0;
+            edges[found] = at;
+            found += letter != within;
+            within = letter;
+        }
+        for (int i = 0; i < found / 2; i++) {
+            keys[i] = key_of(text + edges[2 * i], edges[2 * i + 1] - edges[2 * i]);
+            PREFETCH(c->slots + home(keys[i], c->bits));
+        }
+        for (int i = 0; i < found / 2; i++) {
+            const uint8_t *word = text + edges[2 * i];
+            int32_t length = edges[2 * i + 1] - edges[2 * i];
+            int one_letter = 1 + (*word >= 0xC0) + (*word >= 0xE0) + (*word >= 0xF0);
+            if (length > one_letter && !count(c, keys[i], word, length, first)) return 0;
+        }
+        if (within) edges[0] = edges[found - 1];
+        found = within;
+    }
+    return 1;
+}
+
+/* Writes the text with letters[c] for each code point c, and a final 0: at most twice as many
+ * bytes, and one. Returns their number, or -1 for a code point that has no single lower case. */
+static int64_t fold(const uint8_t *p, const uint8_t *end, const uint32_t *letters, int64_t known,
+                    uint8_t *start) {
+    uint8_t *out = start;
+    while (p < end) {
+        if (end - p >= 8 && !(load64(p) & 0x8080808080808080)) {
+            for (int i = 0; i < 8; i++) *out++ = (uint8_t)letters[*p++];
+            continue;
+        }
+        uint32_t c = *p++;
+        if (c < 0x80) {
+            *out++ = (uint8_t)letters[c];
+            continue;
+        }
+        int more = 1 + (c >= 0xE0) + (c >= 0xF0);
+        if (end - p < more) break; /* Broken UTF-8. */
+        for (c &= 0x3F >> more; more--;) c = c << 6 | (*p++ & 0x3F);
+        if (c == 0x130 || c == 0x3A3) return -1;
+        c = c < known ? letters[c] : 0;
+        more = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
+        *out++ = more ? (uint8_t)(0xFF80 >> more) | c >> 6 * more : c;
+        while (more--) *out++ = 0x80 | (c >> 6 * more & 0x3F);
+    }
+    *out++ = 0;
+    return out - start;
 }
 
 /* count_words(data, int32 offsets, uint32 letters, ends, ids, counts, spelling, bounds)
  *
  * A word is two or more code points c with letters[c] != 0, and is spelled with those letters.
- * Each row's distinct words go to int32 `ids` and `counts`, up to int64 ends[row]. Word i is
- * spelling[bounds[i] : bounds[i + 1]], with int32 bounds. Returns the number of words. */
+ * Each row's distinct words go to the int32 `ids` and `counts`, up to the int64 ends[row]. Word i
+ * is spelling[bounds[i] : bounds[i + 1]], with int32 bounds. Returns the number of words, or -1 if
+ * the text has a capital I with a dot or a capital sigma. */
 PyObject *count_words(PyObject *self, PyObject *args) {
     Py_buffer data, offsets, letters, ends, ids, counts, spelling, bounds;
     if (!PyArg_ParseTuple(args, "y*y*y*w*w*w*w*w*", &data, &offsets, &letters, &ends, &ids,
                           &counts, &spelling, &bounds))
         return NULL;
-    int64_t rows = ends.len / 8, known = letters.len / 4, room = ids.len / 4, used = 0;
-    int ok = offsets.len / 4 > rows && counts.len >= ids.len && bounds.len / 4 > room
-        && known >= 128 && spelling.len >= 16 && spelling.len <= INT32_MAX && room <= INT32_MAX;
-    Table table = {0};
-    int enough = table_grow(&table);
+    Counter c = {NULL, 0, 0, 0, ids.buf, counts.buf, bounds.buf, spelling.buf};
+    int64_t rows = ends.len / 8, room = ids.len / 4, folded = 0;
+    int ok = offsets.len / 4 > rows && letters.len >= 4 * 128 && counts.len >= ids.len
+        && bounds.len / 4 > room && room <= INT32_MAX && spelling.len <= INT32_MAX;
+    int enough = grow(&c);
     Py_BEGIN_ALLOW_THREADS
-    const uint32_t *letter = letters.buf;
-    int32_t *id_of = ids.buf, *count_of = counts.buf, *bound = bounds.buf;
-    /* A word is spelled out after the known ones, and stays there if it is new. */
-    uint8_t *const first = spelling.buf, *const last = first + spelling.len - 16, *fresh = first;
-    if (ok) bound[0] = 0;
+    if (ok) c.bounds[0] = 0;
     for (int64_t row = 0; ok && enough && row < rows; row++) {
         int64_t start = load32((const uint8_t *)offsets.buf + 4 * row);
         int64_t size = load32((const uint8_t *)offsets.buf + 4 * row + 4) - start;
-        if (!(ok = inside(start, size, data.len))) break;
-        const uint8_t *p = (const uint8_t *)data.buf + start, *end = p + size;
-        while (p < end) {
-            uint8_t *out = fresh;
-            int64_t characters = 0;
-            while (p < end && out < last) {
-                uint32_t c = decode(&p, end);
-                if (c >= known || !letter[c]) break;
-                out = encode(out, letter[c]);
-                characters++;
-            }
-            if (!(ok = out < last)) break;
-            if (characters < 2) continue;
-            if (!(ok = used < room)) break;
-
-            int64_t length = out - fresh;
-            uint32_t tag = hash_word(fresh, length);
-            size_t at = tag & (table.size - 1);
-            Word *word = NULL;
-            for (; table.slots[at].id; at = (at + 1) & (table.size - 1)) {
-                Word *other = table.words + table.slots[at].id - 1;
-                if (table.slots[at].tag == tag && other->length == length
-                    && same(first + other->start, fresh, length)) {
-                    word = other;
-                    break;
-                }
-            }
-            if (!word) {
-                word = table.words + table.count++;
-                *word = (Word){(int32_t)(fresh - first), (int32_t)length, -1, 0};
-                table.slots[at] = (Slot){tag, (uint32_t)table.count};
-                fresh = out;
-                bound[table.count] = (int32_t)(fresh - first);
-            }
-            if (word->row != row) {
-                word->row = (int32_t)row;
-                word->at = (int32_t)used++;
-                id_of[word->at] = (int32_t)(word - table.words);
-                count_of[word->at] = 0;
-            }
-            count_of[word->at]++;
-            if (2 * table.count == table.size && !(enough = table_grow(&table))) break;
-        }
-        ((int64_t *)ends.buf)[row] = used;
+        ok = inside(start, size, data.len) && c.bounds[c.count] + 2 * size + 9 <= spelling.len;
+        if (!ok) break;
+        /* The text is folded behind the known words, and its new ones move up to join them. */
+        const uint8_t *p = (const uint8_t *)data.buf + start;
+        uint8_t *text = c.spelling + c.bounds[c.count];
+        if ((folded = fold(p, p + size, letters.buf, letters.len / 4, text)) < 0) break;
+        if (!(ok = c.used + folded / 3 < room)) break;
+        enough = count_text(&c, text, (int32_t)folded);
+        ((int64_t *)ends.buf)[row] = c.used;
     }
     Py_END_ALLOW_THREADS
-    free(table.slots);
-    free(table.words);
+    free(c.slots);
     Py_buffer *buffers[] = {&data, &offsets, &letters, &ends, &ids, &counts, &spelling, &bounds};
     for (int i = 0; i < 8; i++) PyBuffer_Release(buffers[i]);
     if (!enough) return PyErr_NoMemory();
-    return ok ? PyLong_FromSize_t(table.count) : PyErr_Format(PyExc_ValueError, "out of bounds");
+    if (!ok) return PyErr_Format(PyExc_ValueError, "offsets out of bounds");
+    return PyLong_FromLong(folded < 0 ? -1 : c.count);
 }

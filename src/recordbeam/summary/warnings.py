@@ -53,11 +53,13 @@ def _about_numbers(tally: Tally, state: State, advice: Advice) -> Iterator[str]:
     }
     fixed = {name for name, own in blocks.items() if own.kind == "vector" and not own.takes_steps}
     if nans := {name: n for name, n in tally.counts.get("missing", {}).items() if name in unfilled}:
-        remedy = "" if fixed.issuperset(nans) else advice.sentence("--fill replaces it")
-        yield (
-            f"{counted(sum(nans.values()), 'missing value')} became NaN: {_by_column(nans)}. Most "
-            f"algorithms refuse NaN.{remedy}"
-        )
+        effect = "Most algorithms refuse NaN."
+        if advice.recipe.algorithm == "xgboost":
+            effect = "XGBoost takes them as missing."
+        elif not fixed.issuperset(nans):
+            effect += advice.sentence("--fill replaces it")
+        total = counted(sum(nans.values()), "missing value")
+        yield f"{total} became NaN: {_by_column(nans)}. {effect}"
     if infinite := tally.counts.get("infinite"):
         remedy = "" if fixed.issuperset(infinite) else advice.sentence("--clip limits them")
         yield f"values are infinite: {_by_column(infinite)}.{remedy}"
