@@ -16,7 +16,8 @@ PACKAGE := pyproject.toml setup.py $(wildcard src/recordbeam/native/*.[ch])
 TREE := build/tree
 # Another pom.xml gives another folder, so checkouts can share the cache.
 JARS := $(CACHE)/jars-$(firstword $(shell cksum tests/runners/pom.xml))
-JAR_FILES := $(JARS)/flink.jar $(JARS)/flink-job-server.jar $(JARS)/spark-job-server.jar
+JAR_FILES := $(addprefix $(JARS)/,flink-job-server.jar flink.classpath spark-job-server.classpath)
+MAVEN := mvn --quiet --batch-mode --file tests/runners/pom.xml
 
 PYTEST := -m pytest -q -rs --numprocesses auto --maxprocesses 4 --dist loadfile
 QUICK_TESTS := tests/wire tests/formats tests/features tests/convert tests/checks tests/building
@@ -131,7 +132,10 @@ $(SDK3_VENV)/.ready: | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(SDK3_VENV) sagemaker-train==1.27.0 sagemaker-core==2.27.0
 	@touch $@
 
-$(JARS)/%.jar:
-	mvn --quiet --batch-mode --file tests/runners/pom.xml -P $* -Djars=$(JARS) package
+$(JARS)/flink-job-server.jar:
+	$(MAVEN) -P flink-job-server -Dtarget=$(JARS)/target package
 	mv $(JARS)/target/all.jar $@
 	rm -r $(JARS)/target
+
+$(JARS)/%.classpath:
+	$(MAVEN) -P $* -Dmdep.outputFile=$@ dependency:build-classpath

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import socket
 import tempfile
 import urllib.request
@@ -31,13 +32,22 @@ JAVA = [
 ]
 
 
-def jar(name):
+def fetched(name):
     if not shutil.which("java"):
         pytest.skip("Java is not installed")
-    path = Path(os.environ.get("RECORDBEAM_JARS", ""), f"{name}.jar")
+    path = Path(os.environ.get("RECORDBEAM_JARS", ""), name)
     if not path.exists():
-        pytest.skip(f"{name}.jar is not in RECORDBEAM_JARS: make test fetches it, with Maven")
+        pytest.skip(f"{name} is not in RECORDBEAM_JARS: make test fetches it, with Maven")
     return path
+
+
+def class_path(name):
+    return ["-cp", fetched(f"{name}.classpath").read_text()]
+
+
+def heed_ctrl_c():
+    """For a child. Tests that a script runs in the background would pass on an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def listens(host, port):
@@ -58,10 +68,10 @@ def worker_pool(python, host, port, folder, environment):
         yield
 
 
-def job_server(name, port, folder, *arguments, **options):
+def job_server(program, port, folder, *arguments, **options):
     ports = ["--job-port", port, "--artifact-port", 0, "--expansion-port", 0]
     return process(
-        *[*JAVA, f"-Djava.io.tmpdir={folder}", "-jar", jar(name), "--job-host", "localhost"],
+        *[*JAVA, f"-Djava.io.tmpdir={folder}", *program, "--job-host", "localhost"],
         *[*ports, "--artifacts-dir", folder / "artifacts", *arguments],
         log=folder / "job-server.log",
         port=port,
@@ -93,7 +103,7 @@ class Flink(contextlib.ExitStack):
         (folder / "config.yaml").write_text("".join(lines))
         (folder / "hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n{hosts}\n")
         command = [*JAVA, f"-Djava.io.tmpdir={folder}", f"-Djdk.net.hosts.file={folder}/hosts"]
-        command += ["-cp", jar("flink"), f"org.apache.flink.runtime.{main}", "--configDir", folder]
+        command += [*class_path("flink"), f"org.apache.flink.runtime.{main}", "--configDir", folder]
         return self.enter_context(process(*command, log=folder / "log"))
 
     def start_job_manager(self):

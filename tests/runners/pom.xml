@@ -1,9 +1,10 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!--
-  The Java programs that the runner tests start, each as one jar. `make jars` builds them.
+  The Java programs that the runner tests start, a profile for each. `make jars` fetches them.
 
-  Beam's job servers are its runner libraries with their dependencies, and are put together here in
-  the same way. The cluster's jar has no Beam in it, as a real cluster has none.
+  A job server is Beam's runner library with its dependencies. Flink's is packed into one jar, as
+  Beam publishes it, since jobs are submitted inside it. The others run from a class path. The Flink
+  cluster has no Beam, as a real one has none.
 -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
@@ -21,9 +22,6 @@
   <profiles>
     <profile>
       <id>flink</id>
-      <properties>
-        <main>org.apache.flink.runtime.entrypoint.StandaloneSessionClusterEntrypoint</main>
-      </properties>
       <dependencies>
         <dependency>
           <groupId>org.apache.flink</groupId>
@@ -45,9 +43,6 @@
 
     <profile>
       <id>flink-job-server</id>
-      <properties>
-        <main>org.apache.beam.runners.flink.FlinkJobServerDriver</main>
-      </properties>
       <dependencies>
         <dependency>
           <groupId>org.apache.beam</groupId>
@@ -60,13 +55,56 @@
           <version>2.0.16</version>
         </dependency>
       </dependencies>
+      <build>
+        <directory>${target}</directory>
+        <plugins>
+          <plugin>
+            <artifactId>maven-shade-plugin</artifactId>
+            <version>3.6.0</version>
+            <executions>
+              <execution>
+                <phase>package</phase>
+                <goals><goal>shade</goal></goals>
+                <configuration>
+                  <outputFile>${target}/all.jar</outputFile>
+                  <filters>
+                    <filter>
+                      <artifact>*:*</artifact>
+                      <excludes>
+                        <exclude>META-INF/*.SF</exclude>
+                        <exclude>META-INF/*.DSA</exclude>
+                        <exclude>META-INF/*.RSA</exclude>
+                      </excludes>
+                    </filter>
+                  </filters>
+                  <transformers>
+                    <transformer implementation="org.apache.maven.plugins.shade.resource.ServicesResourceTransformer"/>
+                    <transformer implementation="org.apache.maven.plugins.shade.resource.ManifestResourceTransformer">
+                      <mainClass>org.apache.beam.runners.flink.FlinkJobServerDriver</mainClass>
+                    </transformer>
+                  </transformers>
+                </configuration>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
     </profile>
 
     <profile>
       <id>spark-job-server</id>
-      <properties>
-        <main>org.apache.beam.runners.spark.SparkJobServerDriver</main>
-      </properties>
+      <dependencyManagement>
+        <dependencies>
+          <!-- Beam and Spark ask for different Jacksons, whose modules refuse to work together. -->
+          <dependency>
+            <groupId>com.fasterxml.jackson</groupId>
+            <artifactId>jackson-bom</artifactId>
+            <version>2.21.5</version>
+            <type>pom</type>
+            <scope>import</scope>
+          </dependency>
+        </dependencies>
+      </dependencyManagement>
       <dependencies>
         <dependency>
           <groupId>org.apache.beam</groupId>
@@ -81,39 +119,4 @@
       </dependencies>
     </profile>
   </profiles>
-
-  <build>
-    <directory>${jars}/target</directory>
-    <plugins>
-      <plugin>
-        <artifactId>maven-shade-plugin</artifactId>
-        <version>3.6.0</version>
-        <executions>
-          <execution>
-            <phase>package</phase>
-            <goals><goal>shade</goal></goals>
-            <configuration>
-              <outputFile>${jars}/target/all.jar</outputFile>
-              <filters>
-                <filter>
-                  <artifact>*:*</artifact>
-                  <excludes>
-                    <exclude>META-INF/*.SF</exclude>
-                    <exclude>META-INF/*.DSA</exclude>
-                    <exclude>META-INF/*.RSA</exclude>
-                  </excludes>
-                </filter>
-              </filters>
-              <transformers>
-                <transformer implementation="org.apache.maven.plugins.shade.resource.ServicesResourceTransformer"/>
-                <transformer implementation="org.apache.maven.plugins.shade.resource.ManifestResourceTransformer">
-                  <mainClass>${main}</mainClass>
-                </transformer>
-              </transformers>
-            </configuration>
-          </execution>
-        </executions>
-      </plugin>
-    </plugins>
-  </build>
 </project>

@@ -18,6 +18,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
 import recordbeam as rb
+from clusters import heed_ctrl_c
 from recordbeam.storage.files import Storage
 from stores import wait_for
 
@@ -151,7 +152,9 @@ def test_ctrl_c_cancels_the_job(build, dataflow):
         "recordbeam",
         *build.command("dataflow", *dataflow.flags, IMAGE),
     ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as launcher:
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
+    ) as launcher:
         try:
             wait_for(lambda: launcher.poll() or any(call[0] == "GET" for call in dataflow.calls))
             launcher.send_signal(signal.SIGINT)

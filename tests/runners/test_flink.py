@@ -24,7 +24,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 import clusters
 import pictures
 import recordbeam as rb
-from clusters import ON_LOOPBACK, PATIENCE, POOL
+from clusters import ON_LOOPBACK, PATIENCE, POOL, heed_ctrl_c
 from recordbeam.storage.files import Storage
 from recordbeam.transforms import WriteToRecordIO
 from stores import free_port, wait_for
@@ -78,7 +78,7 @@ def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("home")
     (cache := folder / ".apache_beam/cache/jars").mkdir(parents=True)
     name = f"beam-runners-flink-1.20-job-server-{beam.__version__}.jar"
-    (cache / name).symlink_to(clusters.jar("flink-job-server"))
+    (cache / name).symlink_to(clusters.fetched("flink-job-server.jar"))
     (java := folder / "java").write_text(
         f'#!/bin/sh\nexec "{shutil.which("java")}" {" ".join(clusters.SMALL_JVM)} "$@"\n'
     )
@@ -103,6 +103,7 @@ def start(home, tmp_path):
                 stdout=out,
                 stderr=err,
                 start_new_session=True,
+                preexec_fn=heed_ctrl_c,
             )
         stack.callback(process.wait)
         stack.callback(end_group, process.pid)
@@ -119,7 +120,7 @@ def start(home, tmp_path):
 @pytest.fixture(scope="module")
 def pool_port(bare_python, offline, tmp_path_factory):
     """Two pools. The workers of each sign their S3 requests with its host."""
-    clusters.jar("flink")
+    clusters.fetched("flink.classpath")
     port = free_port()
     with contextlib.ExitStack() as stack:
         for host in POOL_HOSTS:
@@ -262,7 +263,8 @@ def job_server(cluster, tmp_path_factory):
     """The flags for a job server that is running already."""
     port = free_port()
     folder = tmp_path_factory.mktemp("job-server")
-    with clusters.job_server("flink-job-server", port, folder, "--flink-master", cluster.address):
+    program = "-jar", clusters.fetched("flink-job-server.jar")
+    with clusters.job_server(program, port, folder, "--flink-master", cluster.address):
         yield [f"--job_endpoint=localhost:{port}", *cluster.pool]
 
 

@@ -15,7 +15,9 @@ def spark(tmp_path_factory):
     settings = "-Dspark.ui.enabled=false -Dspark.driver.host=localhost"
     environment = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "JAVA_TOOL_OPTIONS": settings}
     master = "--spark-master-url", "local[2]"
-    with clusters.job_server("spark-job-server", port, folder, *master, env=environment):
+    driver = "org.apache.beam.runners.spark.SparkJobServerDriver"
+    program = *clusters.class_path("spark-job-server"), driver
+    with clusters.job_server(program, port, folder, *master, env=environment):
         yield f"--job_endpoint=localhost:{port}"
 
 

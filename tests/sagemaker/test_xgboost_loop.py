@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from loading import build
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 import recordbeam as rb
+from loading import build
 
 xgboost = pytest.importorskip("xgboost")
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples/xgboost_loop/loop.py"))
