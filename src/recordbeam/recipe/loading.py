@@ -25,7 +25,6 @@ _RIVALS = (
     ("no_label", "classes"),
     ("no_label", "positive"),
     ("no_label", "stratify"),
-    ("labels", "label"),
     ("labels", "sequences"),
     ("classes", "positive"),
     ("stratify", "split_by"),
@@ -39,6 +38,8 @@ _RIVALS = (
     ("channel_by", "split_by"),
     ("channel_by", "stratify"),
 )
+# A flag takes the place of its rival in a recipe file. Only images take --labels beside --label.
+_DISPLACING = (*_RIVALS, ("labels", "label"))
 _VARIABLE = re.compile(r"\{\{|\}\}|\{(?P<name>[A-Za-z_]\w*)\}")
 # SQL has braces of its own, in structs and in patterns such as \p{L}.
 _SQL_VARIABLE = re.compile(r"\{\{[A-Za-z_]\w*\}\}|(?<!\\[pP])\{(?P<name>[A-Za-z_]\w*)\}")
@@ -136,7 +137,7 @@ def read_recipe(storage: Storage, path: str) -> dict[str, Any]:
 def override(base: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
     """The recipe file's options under the flags. A flag also displaces the file's rival to it."""
     given = {_name(key): value for key, value in flags.items() if value is not None}
-    rivals = {b for pair in _RIVALS for a, b in (pair, pair[::-1]) if given.get(a)}
+    rivals = {b for pair in _DISPLACING for a, b in (pair, pair[::-1]) if given.get(a)}
     return {**{key: value for key, value in base.items() if key not in rivals}, **given}
 
 
