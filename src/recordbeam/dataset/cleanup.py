@@ -1,4 +1,7 @@
-"""Clearing away what builds leave behind, without taking anything that a running one needs."""
+"""Clearing away what builds leave behind, without taking anything that a running one needs.
+
+A file is deleted only if a manifest or a journal lists it, or it is a build's unfinished work.
+"""
 
 from __future__ import annotations
 
@@ -7,17 +10,28 @@ import contextlib
 import re
 from collections.abc import Collection
 
+from recordbeam.dataset import manifest as manifests
 from recordbeam.dataset import versions
-from recordbeam.dataset.output import VERSION_FILE, Output, identity, is_work, run_prefix
-from recordbeam.errors import RecordbeamError
+from recordbeam.dataset.output import (
+    JOURNALS,
+    VERSION_FILE,
+    Output,
+    identity,
+    is_work,
+    run_prefix,
+)
+from recordbeam.errors import NoInputError, RecordbeamError
+from recordbeam.storage.disk import link_above
 from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import basename, shown
+from recordbeam.wording import listed
 
 # Results of the passes before writing. They are small, and spare the next build those passes.
 CACHE = re.compile(r"_work/(scan|count|fit)/[0-9a-f]+\.jsonl")
 
 
 def version_folders(output: Output) -> dict[str, list[str]]:
-    """The files that builds wrote under versions/, committed or not, by the version's id."""
+    """The files under versions/ that are named like ours, committed or not, by the version's id."""
     folders = collections.defaultdict(list)
     for name in output.files:
         if match := VERSION_FILE.fullmatch(name):
@@ -25,19 +39,55 @@ def version_folders(output: Output) -> dict[str, list[str]]:
     return folders
 
 
+def version_files(storage: Storage, output: Output, id: str, names: list[str]) -> list[str]:
+    """Those of a version folder's files that a build wrote.
+
+    With no manifest, the folder is one that a build was still filling. So while it holds files
+    that the manifest does not list, the manifest stays too.
+    """
+    prefix = f"versions/{id}/"
+    own = prefix + manifests.NAME
+    if own not in names:
+        return names
+    try:
+        data = storage.read(f"{output.url}/{own}")
+    except NoInputError:  # Another build has just cleared it away.
+        return []
+    if not id.endswith(manifests.checksum(data)[:8]):  # Renamed, edited or damaged.
+        return []
+    manifest = manifests.Manifest.parse(data, shown(f"{output.url}/{own}"))
+    paths = {prefix + entry.path for entry in manifest.entries()}
+    found = [name for name in names if name in paths]
+    return names if len(found) == len(names) - 1 else found
+
+
 def void_versions(storage: Storage, output: Output) -> list[str]:
     """The files of folders that can never be read: their number is another's, or was pruned."""
-    folders, void = version_folders(output), []
+    folders = version_folders(output)
     rivals = collections.Counter(int(id[:8]) for id in folders)
+    void = []
     for id, names in folders.items():
         number = int(id[:8])
         if not (commit := output.files.get(versions.commit_path(number))):
             continue
-        if not commit.size or (
+        pruned = not commit.size
+        if pruned or (
             rivals[number] > 1 and versions.read_commit(storage, output.url, number).id != id
         ):
-            void += names
+            void += version_files(storage, output, id, names)
     return void
+
+
+def remove(storage: Storage, url: str, names: list[str]) -> None:
+    """Deletes files before the work, and both before what lists them, so a crash loses no track."""
+    stages: list[list[str]] = [[], [], []]
+    for name in names:
+        if name.startswith(JOURNALS) or basename(name) == manifests.NAME:
+            stages[2].append(name)
+        else:
+            stages[1 if is_work(name) else 0].append(name)
+    for stage in stages:
+        storage.delete(url, stage)
 
 
 def _spent_work(output: Output, kept: Collection[str] | None, run: str) -> list[str]:
@@ -49,12 +99,34 @@ def _spent_work(output: Output, kept: Collection[str] | None, run: str) -> list[
     return [n for n in work if not (CACHE.fullmatch(n) and (kept is None or n in kept))]
 
 
+def _leftovers(
+    storage: Storage, output: Output, kept: Collection[str] | None, run: str
+) -> list[str]:
+    return [*output.strays, *void_versions(storage, output), *_spent_work(output, kept, run)]
+
+
 def _stale_hint(storage: Storage, output: Output) -> bytes | None:
     """latest.json is for shell scripts. Our readers list the commits instead."""
     if not (commit := output.dataset and output.dataset.commit):
         return None
     now = "latest.json" in output.files and storage.read(f"{output.url}/latest.json")
     return None if now == commit.dump() else commit.dump()
+
+
+def _spared(output: Output, leftovers: list[str]) -> list[str]:
+    """Warnings of what stays in the folder, though it is no part of the dataset."""
+    where, warnings = shown(output.url), []
+    if output.copies:
+        warnings.append(
+            f"{where} holds files that its manifest does not list: {listed(output.copies, 3)}. "
+            "They were left alone. Move them, or a training job may read them with a channel."
+        )
+    if links := {link for name in leftovers if (link := link_above(output.url, name))}:
+        warnings.append(
+            f"{where}: nothing behind a link is deleted, so old files remain in "
+            f"{listed(sorted(links), 3)}. Delete them yourself when no build is running."
+        )
+    return warnings
 
 
 def tidy(
@@ -64,26 +136,20 @@ def tidy(
 
     The caller has held the lock since `output` was listed. `kept` is what stays of the cache.
     """
-    url = output.url
     try:
-        storage.delete(url, output.strays(output.dataset))
         if hint := _stale_hint(storage, output):
-            storage.write(f"{url}/latest.json", hint)
-        storage.delete(url, [*void_versions(storage, output), *_spent_work(output, kept, run)])
+            storage.write(f"{output.url}/latest.json", hint)
+        leftovers = _leftovers(storage, output, kept, run)
+        remove(storage, output.url, leftovers)
     except RecordbeamError as error:
         return [f"the dataset is published, but old files remain beside it. {error}"]
-    return []
+    return _spared(output, leftovers)
 
 
 def repair(storage: Storage, output: Output) -> list[str]:
     """Tidies, for a build that has nothing else to do. Usually that writes nothing."""
     with contextlib.suppress(RecordbeamError):
-        if not (
-            output.strays(output.dataset)
-            or _spent_work(output, None, "")
-            or void_versions(storage, output)
-            or _stale_hint(storage, output)
-        ):
-            return []
+        if not (_leftovers(storage, output, None, "") or _stale_hint(storage, output)):
+            return _spared(output, [])
     with storage.lock(output.url):
         return tidy(storage, Output.listed(storage, output.url))

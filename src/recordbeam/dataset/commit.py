@@ -10,12 +10,14 @@ from datetime import UTC, datetime
 from recordbeam.dataset import manifest as manifests
 from recordbeam.dataset import versions
 from recordbeam.dataset.cleanup import tidy
-from recordbeam.dataset.manifest import Manifest
-from recordbeam.dataset.output import Output, identity, overtaken
+from recordbeam.dataset.manifest import Entry, Manifest
+from recordbeam.dataset.output import Output, identity, is_in_place, overtaken, write_journal
 from recordbeam.dataset.versions import Commit, Snapshot
-from recordbeam.errors import NoInputError, RecordbeamError, StorageError
+from recordbeam.errors import NoInputError, RecordbeamError, StorageError, UsageError
+from recordbeam.storage.disk import link_above
 from recordbeam.storage.files import Storage
-from recordbeam.storage.urls import shown
+from recordbeam.storage.urls import parent, shown
+from recordbeam.wording import listed
 
 Check = Callable[[], None]
 
@@ -48,11 +50,11 @@ def commit(
         before = Output.look(storage, url, versioned)
         if identity(before.dataset) != base:
             return None
-        if not versioned:
-            dataset = _publish_plain(storage, before, manifest, sources, check)
-        elif version := _publish_version(storage, before, manifest, sources, run, check):
-            dataset = version
+        if versioned:
+            dataset = _publish_version(storage, before, manifest, sources, run, check)
         else:
+            dataset = _publish_plain(storage, before, manifest, sources, check)
+        if dataset is None:
             return None
         after = Output.listed(storage, url)
         if not (dataset.commit or (identity(after.dataset) == identity(dataset) and after.whole)):
@@ -64,50 +66,91 @@ def commit(
 
 
 def _place(
-    storage: Storage, output: Output, prefix: str, manifest: Manifest, sources: dict[str, str]
+    storage: Storage, url: str, prefix: str, entries: list[Entry], sources: dict[str, str]
 ) -> None:
-    url, sizes = output.url, {prefix + entry.path: entry.bytes for entry in manifest.entries()}
+    """Puts each file at the prefix and its path, and checks that it has arrived."""
+    if not entries:
+        return
 
-    def place(path: str) -> None:
-        if sources[path] != prefix + path:
-            try:
-                storage.place(f"{url}/{sources[path]}", f"{url}/{prefix}{path}")
-            except NoInputError:
-                raise StorageError(
-                    f"{shown(url)}/{sources[path]} was removed before it could be published. "
-                    "Run the command again."
-                ) from None
-
-    storage.each(url, place, sources)
-    found = storage.tree(f"{url}/{prefix}".rstrip("/"))
-    for name, size in sizes.items():
-        if not (file := found.get(name.removeprefix(prefix))) or file.size != size:
+    def place(entry: Entry) -> None:
+        source, target = f"{url}/{sources[entry.path]}", f"{url}/{prefix}{entry.path}"
+        try:
+            if source != target:
+                storage.place(source, target, entry.bytes)
+        except NoInputError:
             raise StorageError(
-                f"{shown(url)}/{name} did not arrive whole, so nothing was published. Run the "
-                "command again."
+                f"{shown(source)} was removed before it could be published. Run the command again."
+            ) from None
+
+    storage.each(url, place, entries)
+    found = storage.tree(f"{url}/{prefix}".rstrip("/"))
+    for entry in entries:
+        if not (file := found.get(entry.path)) or file.size != entry.bytes:
+            raise StorageError(
+                f"{shown(url)}/{prefix}{entry.path} did not arrive whole. Run the command again."
             )
+
+
+def _entries(manifest: Manifest) -> dict[str, Entry]:
+    return {entry.path: entry for entry in manifest.entries()}
+
+
+def _require_room(storage: Storage, output: Output, manifest: Manifest) -> None:
+    """Refuses to write through a link, over a file of the user's, or beside one in a channel."""
+    url, entries = output.url, _entries(manifest)
+    for path in entries:
+        if link := link_above(url, path):
+            raise UsageError(
+                f"{shown(url)}/{link} is a link, and a build never writes through one. Remove "
+                "the link, or build into another folder."
+            )
+    channels = {*manifest.channels, *manifest.side_channels}
+    in_the_way = [
+        name
+        for name in output.copies
+        if parent(name) in channels
+        and not (name in entries and is_in_place(storage, output.files[name], entries[name]))
+    ]
+    if in_the_way:
+        raise UsageError(
+            f"{shown(url)} holds files that its manifest does not list, and that training would "
+            f"read with their channel: {listed(in_the_way, 3)}. Move or delete them."
+        )
 
 
 def _publish_plain(
     storage: Storage, output: Output, manifest: Manifest, sources: dict[str, str], check: Check
 ) -> Snapshot:
     url, dataset = output.url, Snapshot(output.url, manifest)
-    ours = identity(dataset)
+    _require_room(storage, output, manifest)
+    old = _entries(output.dataset.manifest) if output.dataset else {}
+    new = _entries(manifest)
+    # The old dataset must stay whole up to the switch, so what overwrites a file of it waits.
+    late = {path for path in new if path in old and old[path].checksum != new[path].checksum}
+    write_journal(storage, url, [*output.strays, *old, *new])
     try:
-        _place(storage, output, "", manifest, sources)
+        _place(storage, url, "", [new[path] for path in new if path not in late], sources)
         # An object store has no lock, so this narrows the race as far as it can be narrowed.
-        if identity(versions.find(storage, url)) not in (identity(output.dataset), ours):
+        now = versions.find(storage, url)
+        if identity(now) not in (identity(output.dataset), identity(dataset)):
             raise overtaken(url)
         check()
         storage.write(f"{url}/{manifests.NAME}", manifest.dump())
     except RecordbeamError:
         now = versions.find(storage, url)
         # If the manifest has become ours, only the reply was lost.
-        if identity(now) != ours or identity(output.dataset) == ours:
-            theirs = {entry.path for entry in now.manifest.entries()} if now else set()
+        if identity(now) != identity(dataset) or identity(output.dataset) == identity(dataset):
+            kept = {*output.copies, *(_entries(now.manifest) if now else ())}
             with contextlib.suppress(StorageError):
-                storage.delete(url, [path for path in sources if path not in theirs])
+                storage.delete(url, [path for path in new if path not in kept])
             raise
+    try:
+        _place(storage, url, "", [new[path] for path in sorted(late)], sources)
+    except StorageError as error:
+        raise StorageError(
+            f"the new records are published, but {listed(sorted(late), 3)} may still be the old "
+            f"dataset's. {error}"
+        ) from None
     return dataset
 
 
@@ -120,10 +163,11 @@ def _publish_version(
     check: Check,
 ) -> Snapshot | None:
     """None if another build took the number first."""
-    url, data, before = output.url, manifest.dump(), output.dataset and output.dataset.commit
+    url, data = output.url, manifest.dump()
+    before = output.dataset and output.dataset.commit
     number = before.number + 1 if before else 1
     id = f"{number:08d}-{manifests.checksum(data)[:8]}"
-    _place(storage, output, f"versions/{id}/", manifest, sources)
+    _place(storage, url, f"versions/{id}/", [*_entries(manifest).values()], sources)
     storage.write(f"{url}/versions/{id}/{manifests.NAME}", data)
     commit = Commit(number, id, datetime.now(UTC).isoformat(timespec="seconds"), run)
     check()

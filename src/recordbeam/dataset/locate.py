@@ -11,8 +11,9 @@ from recordbeam.dataset import versions
 from recordbeam.dataset.manifest import DATA_PATH, NAME, Shard
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import NoInputError, UsageError
+from recordbeam.storage.faults import unless_denied
 from recordbeam.storage.files import File, Storage
-from recordbeam.storage.urls import absolute, basename, parent, shown
+from recordbeam.storage.urls import absolute, ancestors, basename, parent, shown
 
 PathLike = str | os.PathLike[str]
 SIDECARS = (".idx", ".lst")  # They stand beside other writers' RecordIO files.
@@ -42,14 +43,17 @@ def find_dataset(
     url = absolute(path)
     if basename(url) == NAME:
         url = parent(url)
-    if (glob.has_magic(url) and not os.path.isdir(url)) or storage.stat(url):
+    if "*" in url and not os.path.isdir(url):
+        return None, None
+    if storage.stat(url) and not storage.is_archive(url):
         return None, None
     if snapshot := versions.find(storage, url, version):
         return snapshot, None
-    if "/" in url.split("://")[-1].strip("/") and _may_hold_channel(storage, url):
-        snapshot = versions.find(storage, parent(url), version)
-        if snapshot and basename(url) in snapshot.manifest.channels:
-            return snapshot, basename(url)
+    with unless_denied():
+        if ancestors(url) and _may_hold_channel(storage, url):
+            snapshot = versions.find(storage, parent(url), version)
+            if snapshot and basename(url) in snapshot.manifest.channels:
+                return snapshot, basename(url)
     return None, None
 
 
@@ -64,8 +68,9 @@ def _unfinished(storage: Storage, url: str, files: list[File]) -> bool:
     placed = re.search(rf"(.+?)/(versions/[^/]+/)?({DATA_PATH.pattern})$", files[-1].url)
     if not placed or files[-1].url == url or glob.has_magic(url):
         return False
-    root = placed[1]
-    return root in (url, parent(url)) and bool(storage.tree(f"{root}/_work/parts"))
+    with unless_denied():
+        return placed[1] in (url, parent(url)) and bool(storage.tree(f"{placed[1]}/_work/parts"))
+    return False
 
 
 def locate(

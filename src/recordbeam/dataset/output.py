@@ -1,28 +1,42 @@
-"""The output folder: what is in it, and whether a build may write there."""
+"""The output folder: what is in it, which of that is ours, and whether a build may write there."""
 
 from __future__ import annotations
 
+import contextlib
+import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from recordbeam.dataset import manifest as manifests
 from recordbeam.dataset import versions
+from recordbeam.dataset.guard import refuse_inside_dataset
+from recordbeam.dataset.manifest import Entry, Manifest
 from recordbeam.dataset.versions import Snapshot
-from recordbeam.errors import DataError, StorageError, UsageError
+from recordbeam.errors import DataError, NoInputError, StorageError, UsageError
 from recordbeam.storage.files import File, Storage
 from recordbeam.storage.uploads import TEMPORARY
-from recordbeam.storage.urls import basename, shown
+from recordbeam.storage.urls import basename, parent, shown
 from recordbeam.wording import listed
 
-_PLAIN = rf"{manifests.DATA_PATH.pattern}|manifest\.json"
-VERSION_FILE = re.compile(rf"versions/(?P<id>{versions.VERSION_ID})/({_PLAIN})", re.ASCII)
-_VERSIONED = rf"{VERSION_FILE.pattern}|{versions.COMMIT_PATH.pattern}|latest\.json"
-_WORK = r"_work/(runs|parts|scan|count|fit|write|arrange)/[0-9a-f]{16,32}(/[a-z]+\.json|\.jsonl)?"
+_PLAIN = re.compile(rf"{manifests.DATA_PATH.pattern}|manifest\.json", re.ASCII)
+VERSION_FILE = re.compile(rf"versions/(?P<id>{versions.VERSION_ID})/({_PLAIN.pattern})", re.ASCII)
+_VERSIONED = re.compile(rf"{VERSION_FILE.pattern}|{versions.COMMIT_PATH.pattern}|latest\.json")
+_DIGEST = "[0-9a-f]{16,32}"
+_WORK = re.compile(
+    rf"_work/runs/{_DIGEST}/[a-z]+(-[0-9a-z]+)*\.json"
+    rf"|_work/parts/{_DIGEST}(\.idx)?"
+    rf"|_work/(scan|count|fit|write|arrange)/{_DIGEST}\.jsonl"
+    rf"|_work/commits/{_DIGEST}\.json"
+)
 _HARMLESS = (".DS_Store", "Thumbs.db", ".gitkeep", ".gitignore")
+
+# A journal lists the files that a commit to a plain layout is about to place or to replace.
+JOURNALS = "_work/commits/"
 
 
 def is_work(name: str) -> bool:
-    return bool(re.fullmatch(_WORK, name) or TEMPORARY.fullmatch(basename(name)))
+    return bool(_WORK.fullmatch(name) or TEMPORARY.fullmatch(basename(name)))
 
 
 @dataclass(frozen=True)
@@ -32,19 +46,26 @@ class Output:
     url: str
     files: dict[str, File]
     dataset: Snapshot | None
+    whole: bool  # There is a dataset, with every file that its manifest lists.
+    strays: list[str]  # What builds placed in a plain layout, and the dataset does not list.
+    copies: list[str]  # Named like our files, but by no manifest or journal. They are not ours.
 
     @classmethod
     def listed(cls, storage: Storage, url: str) -> Output:
         """The files come first, so that none of a newer dataset can pass for a stray."""
-        return cls(url, storage.tree(url), versions.find(storage, url))
+        files = storage.tree(url)
+        return cls._of(storage, url, files, versions.find(storage, url))
 
     @classmethod
     def look(cls, storage: Storage, url: str, versioned: bool) -> Output:
         """Refuses a folder that holds anything but a dataset of this layout, or part of one."""
-        if storage.stat(url):
-            raise UsageError(f"{shown(url)} is a file. The output is a folder: choose another.")
+        if file := storage.stat(url):
+            what = file.fault or "is a file"
+            raise UsageError(f"{shown(url)} {what}. The output is a folder: choose another.")
         files = storage.tree(url)
-        own, other = map(re.compile, (_VERSIONED, _PLAIN) if versioned else (_PLAIN, _VERSIONED))
+        if not files:
+            refuse_inside_dataset(storage, url)
+        own, other = (_VERSIONED, _PLAIN) if versioned else (_PLAIN, _VERSIONED)
         foreign = [
             n for n in files if not (own.fullmatch(n) or is_work(n) or basename(n) in _HARMLESS)
         ]
@@ -53,38 +74,94 @@ class Output:
                 f"{shown(url)} holds a dataset that was built {'without' if versioned else 'with'} "
                 "--versioned. Build it the same way, or into another folder."
             )
-        try:
-            dataset = None if foreign else versions.find(storage, url)
-        except DataError:
-            if set(files) != {manifests.NAME}:
-                raise
-            foreign = [manifests.NAME]
         if foreign:
-            raise UsageError(
-                f"{shown(url)} holds files that no build wrote: {listed(foreign, 3)}. "
-                "Move them, or build into an empty folder."
+            raise not_ours(url, foreign)
+        try:
+            dataset = versions.find(storage, url)
+        except DataError:
+            if set(files) == {manifests.NAME}:
+                raise not_ours(url, [manifests.NAME]) from None
+            raise
+        return cls._of(storage, url, files, dataset)
+
+    @classmethod
+    def _of(
+        cls, storage: Storage, url: str, files: dict[str, File], dataset: Snapshot | None
+    ) -> Output:
+        unlisted = [name for name in files if manifests.DATA_PATH.fullmatch(name)]
+        whole = False
+        if dataset:
+            entries = {f"{dataset.root}/{e.path}": e for e in dataset.manifest.entries()}
+            unlisted = [name for name in unlisted if f"{url}/{name}" not in entries]
+            whole = all(
+                is_in_place(storage, files.get(own[len(url) + 1 :]), entry)
+                for own, entry in entries.items()
             )
-        return cls(url, files, dataset)
+        ours = _placed(storage, files, dataset, unlisted) if unlisted else set()
+        strays = [name for name in unlisted if name in ours]
+        return cls(url, files, dataset, whole, strays, [n for n in unlisted if n not in ours])
 
     @property
     def prefix(self) -> str:
         """Of the dataset's files, within the folder."""
         return f"{self.dataset.root}/"[len(self.url) + 1 :] if self.dataset else ""
 
-    @property
-    def whole(self) -> bool:
-        """Whether there is a dataset, with every file that its manifest lists."""
-        return self.dataset is not None and all(
-            (file := self.files.get(self.prefix + entry.path)) and file.size == entry.bytes
-            for entry in self.dataset.manifest.entries()
-        )
 
-    def strays(self, dataset: Snapshot | None) -> list[str]:
-        """The shards and metadata of a plain layout that are not this dataset's."""
-        own = {entry.path for entry in dataset.manifest.entries()} if dataset else set()
-        return [
-            name for name in self.files if manifests.DATA_PATH.fullmatch(name) and name not in own
-        ]
+def is_in_place(storage: Storage, file: File | None, entry: Entry) -> bool:
+    """Most names hold their file's checksum. Under a fixed name, only the content can tell."""
+    if not file or file.size != entry.bytes:
+        return False
+    if entry.path not in manifests.SIDE_PATHS:
+        return True
+    return manifests.checksum(storage.read(file.url)) == entry.checksum
+
+
+def write_journal(storage: Storage, url: str, paths: Iterable[str]) -> None:
+    """After this, a build that finds these files unlisted knows that it may delete them."""
+    data = json.dumps(sorted(set(paths)), indent=0).encode()
+    storage.write(f"{url}/{JOURNALS}{manifests.checksum(data)}.json", data)
+
+
+def _placed(
+    storage: Storage, files: dict[str, File], dataset: Snapshot | None, names: list[str]
+) -> set[str]:
+    """Those of the names that the work under _work/ shows to be a build's."""
+    work = [name for name in files if _WORK.fullmatch(name)]
+    journals = [name for name in work if name.startswith(JOURNALS)]
+    if not journals:
+        return _placed_without_journal(work, dataset, names)
+    paths: set[str] = set()
+    for name in journals:
+        with contextlib.suppress(NoInputError):  # Its build has ended since the listing.
+            data = storage.read(files[name].url)
+            if name == f"{JOURNALS}{manifests.checksum(data)}.json":  # Else a power cut tore it.
+                paths.update(json.loads(data))
+    return paths.intersection(names)
+
+
+def _placed_without_journal(
+    work: list[str], dataset: Snapshot | None, names: list[str]
+) -> set[str]:
+    """What recordbeam 0.1 left when it was killed while publishing. It kept no journal.
+
+    Before its switch, those are copies of its parts, whose checksums are in their names. After
+    it, its run shows an earlier base, and the old files lie among those of the new dataset.
+    """
+    runs = {name.split("/")[2] for name in work if name.startswith("_work/runs/")}
+    switched = dataset and any(not run.startswith(run_prefix(identity(dataset))) for run in runs)
+    folders = _folders(dataset.manifest) if dataset and switched else set()
+    parts = {basename(name)[:8] for name in work if name.startswith("_work/parts/")}
+    if dataset:  # A copy of a published file proves nothing by its name.
+        parts -= {entry.checksum[:8] for entry in dataset.manifest.entries()}
+    return {
+        name
+        for name in names
+        if parent(name) in folders or basename(name).rpartition("-")[2][:8] in parts
+    }
+
+
+def _folders(manifest: Manifest) -> set[str]:
+    return {"meta", "rejected", *manifest.channels, *(f"index/{n}" for n in manifest.channels)}
 
 
 def identity(dataset: Snapshot | None) -> str:
@@ -97,6 +174,13 @@ def identity(dataset: Snapshot | None) -> str:
 def run_prefix(base: str) -> str:
     """Starts the name of each run on that base, so a listing shows which can still publish."""
     return manifests.checksum(base.encode())[:8]
+
+
+def not_ours(url: str, names: list[str]) -> UsageError:
+    return UsageError(
+        f"{shown(url)} holds files that no build wrote: {listed([*map(shown, names)], 3)}. "
+        "Move them, or build into an empty folder."
+    )
 
 
 def overtaken(url: str) -> StorageError:

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import itertools
-import os
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from recordbeam.dataset import versions
-from recordbeam.dataset.cleanup import CACHE, version_folders, void_versions
+from recordbeam.dataset.cleanup import CACHE, remove, version_files, version_folders, void_versions
 from recordbeam.dataset.locate import PathLike
 from recordbeam.dataset.manifest import damaged
-from recordbeam.dataset.output import Output, is_work
+from recordbeam.dataset.output import JOURNALS, Output, is_work
 from recordbeam.errors import UsageError
+from recordbeam.storage.disk import link_above
 from recordbeam.storage.files import Storage
-from recordbeam.storage.urls import absolute, is_local, parent, shown
+from recordbeam.storage.urls import absolute, is_local, shown
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -73,19 +73,18 @@ def prune(
     result = Pruned(dry_run)
     with storage.lock(url):
         output = Output.listed(storage, url)
-        verdicts = [*_versions(storage, output, keep, seconds), *_work(output, seconds)]
+        verdicts = [*_versions(storage, output, keep, seconds), *_work(storage, output, seconds)]
         for verdict in verdicts:
-            names, why = verdict.names, verdict.why
             commit = [versions.commit_path(verdict.version)] if verdict.version else []
-            if linked := verdict.remove and not _inside(url, [*commit, *names]):
-                why = "a link leads to it, outside the dataset"
-            size = sum(output.files[name].size for name in names)
-            item = Item(verdict.what, why, len(names), size, verdict.version)
-            (result.removed if verdict.remove and not linked else result.spared).append(item)
-            if verdict.remove and not linked and not dry_run:
+            if verdict.remove and any(link_above(url, name) for name in (*commit, *verdict.names)):
+                verdict = replace(verdict, remove=False, why="it lies behind a link")
+            size = sum(output.files[name].size for name in verdict.names)
+            item = Item(verdict.what, verdict.why, len(verdict.names), size, verdict.version)
+            (result.removed if verdict.remove else result.spared).append(item)
+            if verdict.remove and not dry_run:
                 if commit:  # First, so that no reader starts on half a version.
                     storage.write(f"{url}/{commit[0]}", b"")
-                storage.delete(url, names)
+                remove(storage, url, verdict.names)
     return result
 
 
@@ -100,15 +99,6 @@ def _seconds(grace: str | timedelta) -> float:
 def _ago(seconds: float) -> str:
     unit = next((unit for unit in "dhm" if seconds >= 2 * _SECONDS[unit]), "s")
     return f"{seconds // _SECONDS[unit]:.0f}{unit} ago"
-
-
-def _inside(url: str, names: list[str]) -> bool:
-    """Whether no symbolic link to a folder is on the way to these files."""
-    root = os.path.realpath(url)
-    return not is_local(url) or all(
-        os.path.realpath(f"{root}/{folder}") == os.path.normpath(f"{root}/{folder}")
-        for folder in set(map(parent, names))
-    )
 
 
 def _age(url: str, commit: versions.Commit) -> float:
@@ -128,30 +118,38 @@ def _versions(
     commits = storage.each(url, lambda number: versions.read_commit(storage, url, number), numbers)
     for commit, successor in itertools.pairwise(commits):
         age = _age(url, successor)
-        why = f"replaced {_ago(age)}" + ", so a training job may still read it" * (age < grace)
-        names = folders.get(commit.id, [])
+        why = f"replaced {_ago(age)}"
+        if age < grace:
+            why += ", so a training job may still read it"
+        names = version_files(storage, output, commit.id, folders.get(commit.id, []))
         yield _Verdict(age >= grace, f"version {commit.number}", why, names, commit.number)
     if void := void_versions(storage, output):
         yield _Verdict(True, "leftover versions", "no commit names them", void)
 
 
-def _work(output: Output, grace: float) -> Iterator[_Verdict]:
+def _work(storage: Storage, output: Output, grace: float) -> Iterator[_Verdict]:
     """A running build may use any of it, however old, so its newest file speaks for all."""
     work = [name for name in output.files if is_work(name)]
     latest = output.dataset and output.dataset.commit
-    folders = version_folders(output).items()
-    pending = [n for id, own in folders if not latest or int(id[:8]) > latest.number for n in own]
-    placed = [*pending, *output.strays(output.dataset)]
+    placed = list(output.strays)
+    for id, own in version_folders(output).items():
+        if not latest or int(id[:8]) > latest.number:
+            placed += version_files(storage, output, id, own)
     names = [name for name in work if not (output.dataset and CACHE.fullmatch(name))]
     if not (names or placed):
         return
     age = max(time.time() - max(output.files[name].modified for name in (*work, *placed)), 0)
-    why = f"last written {_ago(age)}" + ", so a build may be running, or resume" * (age < grace)
+    why = f"last written {_ago(age)}"
+    if age < grace:
+        why += ", so a build may be running, or resume"
     if placed and not (is_local(output.url) and output.dataset):
         # Only a lock shows that no build is about to commit these. And with no dataset, they may
         # be one that has lost its manifest or commits.
         remedy = "the next build completes or removes them"
         yield _Verdict(False, "half-published files", remedy, placed)
         placed = []
+        if output.strays:  # The next build must still be able to tell that they are ours.
+            journals = [name for name in names if name.startswith(JOURNALS)]
+            names = [name for name in names if name not in journals] if journals else []
     if names or placed:
         yield _Verdict(age >= grace, "unfinished work", why, [*placed, *names])

@@ -4,41 +4,174 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from recordbeam.dataset.locate import SIDECARS, find_dataset
 from recordbeam.errors import DataError, NoInputError, UsageError
+from recordbeam.formats import side_files
 from recordbeam.formats.reader import Input
+from recordbeam.formats.table_logs import table_files
+from recordbeam.images.kinds import has_image_name
+from recordbeam.storage import disk
 from recordbeam.storage.files import File, Storage
-from recordbeam.storage.urls import absolute, is_local, parent, shown
+from recordbeam.storage.listing import Matches, check_expansion, require_readable
+from recordbeam.storage.urls import (
+    ARCHIVE_MARK,
+    absolute,
+    archives_along,
+    basename,
+    is_local,
+    parent,
+    shown,
+)
+from recordbeam.wording import listed
+
+ARCHIVE_DEPTH = 3  # Of archives within archives.
+
+
+@dataclass(frozen=True)
+class Found:
+    inputs: list[Input]
+    warnings: list[str]
 
 
 def list_inputs(storage: Storage, paths: Sequence[str]) -> list[Input]:
-    """The files that the INPUTs name, once each, in order. It takes one listing for each INPUT."""
-    inputs: dict[str, Input] = {}
-    names: collections.Counter[str] = collections.Counter()
-    for argument, path in enumerate(paths):
-        shards = _shards(storage, absolute(path))
-        if not (found := shards or _files(storage, absolute(path))):
-            raise NoInputError(
-                f"{shown(absolute(path))}: no such file, or no files in it. Check the path."
-            )
-        for input in found:
-            if input.file.url not in inputs:
-                inputs[input.file.url] = replace(
-                    input, argument=argument, namesakes=names[input.name]
+    """As `find_inputs`, for a caller that has no use for warnings."""
+    return find_inputs(storage, paths).inputs
+
+
+def find_inputs(
+    storage: Storage, paths: Sequence[str], *, output: str | None = None, channels: bool = False
+) -> Found:
+    """The files that the INPUTs name, once each, in order. It takes one listing for each INPUT.
+
+    A build gives its `output`, whose files are never input. With `channels`, the user has said
+    which rows go where, so names such as train and test need no warning.
+    """
+    urls = [absolute(path) for path in paths]
+    inputs: list[Input] = []
+    hidden: dict[str, File] = {}
+    for argument, url in enumerate(urls):
+        if not (found := _shards(storage, url)):
+            matches = _search(storage, url)
+            found = [Input(file, name, shown(file.url)) for name, file in matches.files.items()]
+            hidden |= matches.hidden
+        inputs += [replace(input, argument=argument) for input in found]
+    warnings: list[str] = []
+    if output:
+        inputs, warnings = _outside(inputs, urls, absolute(output))
+        _require_utf8([absolute(output), *(input.file.url for input in inputs)])
+        inside = f"{absolute(output)}/"
+        hidden = {name: file for name, file in hidden.items() if not file.url.startswith(inside)}
+    inputs, notes = _once_each(inputs)
+    warnings += notes + side_files.hidden_warnings(hidden, {input.file.url for input in inputs})
+    if any(input.name.endswith(".rec") for input in inputs):
+        inputs = [input for input in inputs if not input.name.endswith(SIDECARS)]
+    if not _are_images(input.name for input in inputs):  # Their readers know what else to expect.
+        data = set(table_files(storage, [input.file for input in inputs], hidden.values()))
+        inputs = [input for input in inputs if input.file in data]
+        inputs, notes = side_files.without_side_files(storage, inputs)
+        warnings += notes
+        if not channels:
+            warnings += side_files.split_warnings(inputs)
+    return Found(inputs, warnings)
+
+
+def _are_images(names: Iterable[str]) -> bool:
+    return any(has_image_name(name) or name.lower().endswith(".lst") for name in names)
+
+
+def _search(storage: Storage, url: str) -> Matches:
+    """The files of one INPUT, with the members of the archives among them."""
+    matches = storage.search(url)
+    if [file.url for file in matches.files.values()] == [url] and "." not in basename(url):
+        if storage.is_archive(url + ARCHIVE_MARK):  # A download that came with no extension.
+            matches = storage.search(url + ARCHIVE_MARK)
+    if not matches.files:
+        message = f"{shown(url)}: no such file, or no files in it. Check the path."
+        raise NoInputError(" ".join([message, *side_files.hidden_warnings(matches.hidden, ())]))
+    if _are_images(matches.files):  # An archive beside images is most often the one they came in.
+        return matches
+    return _opened(storage, matches, ARCHIVE_DEPTH)
+
+
+def _opened(storage: Storage, matches: Matches, depth: int) -> Matches:
+    """With each archive replaced by its members."""
+    opened = Matches({}, dict(matches.hidden))
+    copies = {(basename(name), file.size): file for name, file in matches.files.items()}
+    for name, file in matches.files.items():
+        if not storage.is_archive(file.url):
+            opened.files[name] = file
+            continue
+        if depth == 1:
+            raise DataError(f"{shown(file.url)}: archives are nested too deeply. Unpack it first.")
+        members = _opened(storage, Matches.of(storage.tree(file.url)), depth - 1)
+        check_expansion(sum(member.size for member in members.files.values()), file)
+        for below, member in members.files.items():
+            require_readable(member)
+            if member.size and (copy := copies.get((basename(below), member.size))):
+                raise UsageError(
+                    f"{shown(copy.url)} seems to be unpacked from {shown(file.url)}, so its rows "
+                    "would be read twice. Give only one of the two, or each as an INPUT."
                 )
-                names[input.name] += 1
-            else:
-                known = inputs[input.file.url]
-                inputs[input.file.url] = replace(known, also=(*known.also, argument))
-    if any(url.endswith(".rec") for url in inputs):
-        return [input for url, input in inputs.items() if not url.endswith(SIDECARS)]
-    return list(inputs.values())
+            opened.files[f"{name}/{below}"] = member
+        opened.hidden.update({f"{name}/{below}": own for below, own in members.hidden.items()})
+    return opened
 
 
-def _files(storage: Storage, url: str) -> list[Input]:
-    return [Input(file, name, shown(file.url)) for name, file in storage.expand(url).items()]
+def _outside(inputs: list[Input], urls: list[str], output: str) -> tuple[list[Input], list[str]]:
+    """The inputs that are not in the output folder, and a warning if a whole INPUT is."""
+    real_output, reals = disk.real(output), disk.real_urls(input.file.url for input in inputs)
+    outside = [
+        input
+        for input, real in zip(inputs, reals, strict=True)
+        if not (input.file.url.startswith(f"{output}/") or real.startswith(f"{real_output}/"))
+    ]
+    left = {input.argument for input in outside}
+    inside = [shown(url) for argument, url in enumerate(urls) if argument not in left]
+    if not outside:
+        raise UsageError(
+            f"{inside[0]} is in the output folder {shown(output)}, which is for the dataset's own "
+            "files alone. Give -o a folder of its own."
+        )
+    if inside:
+        return outside, [f"skipped {listed(inside, 3)}: a build never reads its own output folder."]
+    return outside, []
+
+
+def _require_utf8(urls: Iterable[str]) -> None:
+    for url in urls:
+        try:
+            url.encode()
+        except UnicodeEncodeError:
+            raise DataError(
+                f"{shown(url)}: its name is not UTF-8, so a dataset cannot record it. Rename it."
+            ) from None
+
+
+def _once_each(inputs: list[Input]) -> tuple[list[Input], list[str]]:
+    """A file that several INPUTs or links name is read under its own name, or else the first."""
+    reals = disk.real_urls(input.file.url for input in inputs)
+    groups: dict[str, list[Input]] = collections.defaultdict(list)
+    for real, input in zip(reals, inputs, strict=True):
+        groups[real].append(input)
+    chosen = {}
+    links = []
+    for real, group in groups.items():
+        chosen[real] = next((input for input in group if input.file.url == real), group[0])
+        links += [input.shown for input in group if input.file.url != chosen[real].file.url]
+    once = []
+    names: collections.Counter[str] = collections.Counter()
+    for real, input in zip(reals, inputs, strict=True):
+        if input is chosen[real]:
+            others = {other.argument for other in groups[real]} - {input.argument}
+            if others or names[input.name]:
+                input = replace(input, namesakes=names[input.name], also=tuple(sorted(others)))
+            once.append(input)
+            names[input.name] += 1
+    if not links:
+        return once, []
+    return once, [f"skipped {listed(links, 3)}: a file that a link leads to again is read once."]
 
 
 def _shards(storage: Storage, url: str) -> list[Input]:
@@ -76,12 +209,17 @@ def look_up(storage: Storage, urls: Iterable[str]) -> dict[str, File]:
         folders[parent(url)].add(url)
 
     def within(folder: str) -> list[File | None]:
-        if is_local(folder) or len(folders[folder]) < 4:
+        if is_local(folder) or len(folders[folder]) < 4 or _on_the_web(folder):
             return [storage.stat(url) for url in folders[folder]]
         return [file for file in storage.tree(folder).values() if file.url in folders[folder]]
 
     found = storage.each(next(iter(folders), ""), within, folders)
     return {file.url: file for files in found for file in files if file}
+
+
+def _on_the_web(folder: str) -> bool:
+    """There, only an archive can be listed."""
+    return folder.startswith(("http://", "https://")) and not archives_along(folder)
 
 
 def no_rows(where: str) -> NoInputError:

@@ -1,1 +1,1 @@
-"""Files, local or behind any fsspec URL. Only `files.py` touches fsspec."""
+"""Files by URL: on the local disk, in any store that fsspec knows, or inside an archive."""

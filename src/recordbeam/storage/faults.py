@@ -1,6 +1,12 @@
 """What each store's exceptions mean. Their libraries translate only some into Python's own."""
 
+import contextlib
 import errno
+from collections.abc import Iterator
+
+from recordbeam.errors import NoInputError, RecordbeamError, StorageError
+from recordbeam.storage import credentials
+from recordbeam.storage.urls import shown
 
 _NO_CREDENTIALS = (
     "ClientAuthenticationError",
@@ -23,7 +29,7 @@ def status(error: BaseException) -> int | None:
 
 
 def plain(error: Exception) -> Exception:
-    """The built-in exception that says the same, for failures that no retry can mend."""
+    """The built-in exception that says the same, for failures that are not transient."""
     code = status(error)
     if code in (401, 403) or type(error).__name__ in _NO_CREDENTIALS:
         said = "access is denied" if code else str(error)
@@ -31,3 +37,65 @@ def plain(error: Exception) -> Exception:
     if code == 404:
         return FileNotFoundError()
     return FileExistsError(errno.EEXIST, "it exists") if code == 412 else error
+
+
+def cause(error: BaseException, options: credentials.Options) -> str:
+    """One line, with no secret."""
+    text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    return credentials.redact(str(text).splitlines()[0], options).rstrip(".")
+
+
+def remedy(error: BaseException) -> str:
+    if _no_temporary_folder(error):
+        return "Set TMPDIR to a folder that you can write to."
+    if isinstance(error, PermissionError):
+        return "Check the permissions and credentials."
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        return "The disk is full: free some space, then run the command again."
+    return "Check the storage and its options, then run the command again."
+
+
+def _no_temporary_folder(error: BaseException) -> bool:
+    return isinstance(error, FileNotFoundError) and "No usable temporary" in str(error)
+
+
+def _explain(
+    error: Exception, url: str, doing: str, options: credentials.Options
+) -> RecordbeamError:
+    where, writing = shown(url), doing == "write it"
+    if isinstance(error, NotADirectoryError) and writing:
+        return StorageError(f"{where}: cannot write below a file. Choose another folder.")
+    missing = isinstance(error, FileNotFoundError | NotADirectoryError)
+    if missing and not _no_temporary_folder(error):
+        if writing:  # No input is to blame, so there is none to wait for.
+            return StorageError(
+                f"{where}: cannot write it: its bucket or folder does not exist. Create it, or "
+                "choose another."
+            )
+        return NoInputError(
+            f"{where}: cannot {doing}: no such file, folder or bucket. Check the path."
+        )
+    return StorageError(f"{where}: cannot {doing}: {cause(error, options)}. {remedy(error)}")
+
+
+@contextlib.contextmanager
+def explained(
+    url: str, doing: str, options: credentials.Options, catch: type[Exception] = OSError
+) -> Iterator[None]:
+    """Turns any failure of storage into one clear line."""
+    try:
+        yield
+    except RecordbeamError:
+        raise
+    except catch as error:
+        raise _explain(error, url, doing, options) from None
+
+
+@contextlib.contextmanager
+def unless_denied() -> Iterator[None]:
+    """For looking around a path that the user named, where their access may end."""
+    try:
+        yield
+    except StorageError as error:
+        if not isinstance(error.__context__, PermissionError):
+            raise

@@ -9,6 +9,7 @@ import tempfile
 import uuid
 from typing import TYPE_CHECKING, Any
 
+from recordbeam.storage.disk import sync
 from recordbeam.storage.urls import is_local, parent
 
 if TYPE_CHECKING:
@@ -22,9 +23,9 @@ class Upload:
 
     def __init__(self, storage: Storage, near: str) -> None:
         self._storage, self._near = storage, near
-        folder = parent(near) if is_local(near) else tempfile.gettempdir()
-        self._path = f"{folder}/.{uuid.uuid4().hex}.tmp"
         with storage.errors(near, "write it"):
+            folder = parent(near) if is_local(near) else tempfile.gettempdir()
+            self._path = f"{folder}/.{uuid.uuid4().hex}.tmp"
             os.makedirs(folder or "/", exist_ok=True)
             self.file = open(self._path, "xb")  # noqa: SIM115
 
@@ -57,12 +58,3 @@ class Upload:
             self.file.close()
         with contextlib.suppress(OSError):
             os.remove(self._path)
-
-
-def sync(path: str) -> None:
-    if os.name == "posix":  # Windows can flush neither a folder nor a file opened for reading.
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -1,8 +1,19 @@
-"""A URL here is an absolute local path, or `protocol://path`."""
+"""A URL here is an absolute local path, or `protocol://path`.
+
+The path may go on into an archive, as it would into a folder: `/data/pets.zip/cat/1.jpg`. An
+archive whose name does not show what it is takes an exclamation mark: `/data/download!/a.csv`.
+"""
 
 import os
+import re
 
 from recordbeam.storage import credentials
+
+ARCHIVE_MARK = "!"
+_ARCHIVE = re.compile(
+    r"(?:\.(?:zip|tar|tgz|tbz2?|txz|tar\.(?:gz|bz2|xz|zst))|!)(?=/|\Z)", re.IGNORECASE
+)
+_CHAINED = re.compile(r"(zip|tar|simplecache|filecache|blockcache)(?:://(.*?))?::(.+)")
 
 
 def protocol_of(url: str) -> str:
@@ -14,8 +25,17 @@ def is_local(url: str) -> bool:
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
-    """The URL of a path, the same from any working folder."""
-    text = os.fspath(path).removeprefix("file://")
+    """The URL of a path, the same from any working folder. It takes fsspec's chained URLs too."""
+    text = os.fspath(path)
+    if chained := _CHAINED.fullmatch(text):
+        protocol, member, outer = chained.groups("")
+        url = absolute(outer)
+        if protocol not in ("zip", "tar"):  # A cache changes nothing in what is read.
+            return url
+        if not has_archive_name(url):
+            url += ARCHIVE_MARK
+        return f"{url}/{member.lstrip('/')}".rstrip("/")
+    text = text.removeprefix("file://")
     if not is_local(text):
         return text.rstrip("/")
     return os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/")
@@ -23,6 +43,8 @@ def absolute(path: str | os.PathLike[str]) -> str:
 
 def shown(url: str) -> str:
     """A URL as messages give it: relative to the working folder if below it, and with no secret."""
+    if not url.isascii():  # Bytes of a name that are not UTF-8 show as \xe9.
+        url = url.encode(errors="surrogateescape").decode(errors="backslashreplace")
     if not is_local(url):
         return credentials.redact(url)
     return url.removeprefix(absolute(".").rstrip("/") + "/")
@@ -34,3 +56,26 @@ def parent(url: str) -> str:
 
 def basename(url: str) -> str:
     return url.rpartition("/")[2]
+
+
+def ancestors(url: str) -> list[str]:
+    """The folders above a URL, nearest first, up to its bucket or the top folder of the disk."""
+    folders = []
+    while (url := parent(url)) and not url.endswith(("/", ":")):
+        folders.append(url)
+    return folders
+
+
+def archives_along(url: str) -> list[str]:
+    """The starts of a URL that end in an archive's name, shortest first. Some may be folders."""
+    ends = [match.end() for match in _ARCHIVE.finditer(url)]
+    return [url[:end] for end in ends if not parent(url[:end]).endswith(":/")]  # Not a host.
+
+
+def has_archive_name(url: str) -> bool:
+    return url in archives_along(url)
+
+
+def in_archive(url: str) -> bool:
+    """Whether the path leads through an archive's name, so that the system may not open it."""
+    return bool(archives_along(parent(url)))

@@ -1,0 +1,70 @@
+"""What no command may write over: its own input, and the files of any dataset."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+
+from recordbeam.dataset import manifest as manifests
+from recordbeam.dataset import versions
+from recordbeam.errors import UsageError
+from recordbeam.storage import disk
+from recordbeam.storage.faults import unless_denied
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.urls import absolute, ancestors, basename, is_local, parent, shown
+
+Source = File | str | os.PathLike[str]
+
+
+def check_target(storage: Storage, target: str, inputs: Iterable[Source] = ()) -> None:
+    """Refuses to write at a URL that is one of the inputs, or in a dataset, through links too.
+
+    An input is a listed file, or a path, folder or glob as the user gave it.
+    """
+    inputs = list(inputs)
+    with unless_denied():  # What cannot be looked at is not being read.
+        exists = inputs and storage.stat(target)
+        if exists and _is_among(target, list(_urls(storage, inputs))):
+            raise UsageError(f"{shown(target)} is being read. Write to another name.")
+    refuse_inside_dataset(storage, target)
+
+
+def refuse_inside_dataset(storage: Storage, target: str) -> None:
+    # A link is replaced by some writers and followed by others, so both of its ends count.
+    ends = (f"{disk.real(parent(target) or '/')}/{basename(target)}", disk.real(target))
+    folders = list(dict.fromkeys(folder for end in ends for folder in ancestors(end)))
+    found = storage.each(target, lambda folder: _is_dataset(storage, folder), folders)
+    if datasets := [folder for folder, yes in zip(folders, found, strict=True) if yes]:
+        raise UsageError(
+            f"{shown(target)} lies in the dataset {shown(datasets[-1])}, whose folder is for its "
+            "own files alone. Write outside it."
+        )
+
+
+def _urls(storage: Storage, inputs: Iterable[Source]) -> Iterator[str]:
+    for source in inputs:
+        if isinstance(source, File):
+            yield source.url
+        else:
+            yield from (file.url for file in storage.expand(absolute(source)).values())
+
+
+def _is_among(target: str, urls: list[str]) -> bool:
+    """A file counts as an input if it is another name for one, or the archive that holds one."""
+    real = disk.real(target)
+    if any(disk.is_within(url, real) for url in disk.real_urls(urls)):
+        return True
+    if not (is_local(target) and os.path.exists(target)):
+        return False
+    return any(os.path.exists(url) and os.path.samefile(url, target) for url in urls)
+
+
+def _is_dataset(storage: Storage, folder: str) -> bool:
+    """Other tools write a manifest.json too, so its first lines decide."""
+    with unless_denied():
+        if file := storage.stat(f"{folder}/{manifests.NAME}"):
+            head = storage.read(file.url, 0, min(file.size, 4096))
+            return b'"format_version"' in head and b'"feature_dim"' in head
+        if file := storage.stat(f"{folder}/{versions.commit_path(1)}"):  # Empty, once pruned.
+            return not file.size or b'"versions/' in storage.read(file.url, 0, min(file.size, 4096))
+    return False

@@ -1,0 +1,134 @@
+"""The local disk. Reading follows symbolic links, and deleting never does."""
+
+import contextlib
+import functools
+import os
+import stat
+from collections.abc import Iterable, Iterator
+
+from recordbeam.storage.listing import File
+from recordbeam.storage.urls import basename, is_local, parent
+
+
+def look_up(path: str) -> File | None:
+    """The file at a path, or None if there is a folder or nothing. A link stands for its target."""
+    try:
+        status = os.lstat(path or "/")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    target = ""
+    if stat.S_ISLNK(status.st_mode):
+        if not os.path.exists(path):
+            fault = f"is a link to {os.readlink(path)!a}, which does not exist"
+            return File(path, 0, "dangling", status.st_mtime, fault=fault)
+        status = os.stat(path)
+        target = f"/{status.st_ino}"  # It may be pointed at another file of the same moment.
+    if stat.S_ISDIR(status.st_mode):
+        return None
+    # The change time also moves when a tool puts the old modification time back.
+    stamp = f"{status.st_mtime!r}/{status.st_ctime!r}{target}"
+    if stat.S_ISREG(status.st_mode) or os.path.realpath(path) == os.devnull:
+        return File(path, status.st_size, stamp, status.st_mtime)
+    kind = "a pipe" if stat.S_ISFIFO(status.st_mode) else "a device or a socket"
+    fault = f"is {kind}, but an input must be a file that can be read more than once"
+    return File(path, 0, stamp, status.st_mtime, fault=fault)
+
+
+def tree(folder: str) -> dict[str, File]:
+    """Every file below a folder, by relative path."""
+    found = sorted(_walk(folder, "", (os.path.realpath(folder or "/"),)), key=lambda pair: pair[0])
+    return {file.url[len(folder) + 1 :]: file for _, file in found}
+
+
+def _walk(folder: str, order: str, above: tuple[str, ...]) -> Iterator[tuple[str, File]]:
+    """Each file with the key that sorts it. `above` has the real paths that led here."""
+    try:
+        with os.scandir(folder or "/") as listing:
+            entries = list(listing)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except PermissionError:
+        if not order:
+            raise
+        if basename(folder) != "lost+found":
+            yield order, File(folder, 0, fault="is a folder that you have no permission to read")
+        return
+    for entry in entries:
+        path = f"{folder}/{entry.name}"
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk(path, f"{order}{entry.name}/", above)
+        elif file := look_up(path):
+            yield order + entry.name, file
+        elif entry.is_symlink():
+            target = os.path.realpath(path)
+            here = (*above, os.path.realpath(folder))
+            if not any(is_within(real, target) for real in here):  # That would never end.
+                # The files of a linked folder sort where the link's own name does.
+                yield from _walk(path, f"{order}{entry.name}\0", here)
+
+
+def read(path: str, start: int | None, end: int | None) -> bytes:
+    with open(path, "rb") as file:
+        if start:
+            file.seek(start)
+        return file.read() if end is None else file.read(end - (start or 0))
+
+
+def is_within(url: str, folder: str) -> bool:
+    """Whether a URL is the folder itself, or below it."""
+    return f"{url}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def real(url: str) -> str:
+    """The URL with no symbolic link in it."""
+    return os.path.realpath(url).replace(os.sep, "/") if is_local(url) else url
+
+
+def real_urls(urls: Iterable[str]) -> list[str]:
+    """`real` for many files, at one look for each."""
+    real_folder = functools.cache(real)
+    return [
+        real(url) if os.path.islink(url) else f"{real_folder(parent(url))}/{basename(url)}"
+        for url in urls
+    ]
+
+
+def link_above(root: str, name: str) -> str | None:
+    """The first of the folders between `root` and a file that is a symbolic link."""
+    folder = ""
+    for part in name.split("/")[:-1] if is_local(root) else ():
+        folder = f"{folder}/{part}".lstrip("/")
+        if os.path.islink(f"{root}/{folder}"):
+            return folder
+    return None
+
+
+def remove_empty_folders(root: str, names: Iterable[str]) -> None:
+    """Those that held these files."""
+    for folder in set(map(parent, names)):
+        with contextlib.suppress(OSError):
+            while folder:
+                os.rmdir(f"{root}/{folder}")
+                folder = parent(folder)
+
+
+def sync(path: str) -> None:
+    if os.name == "posix":  # Windows can flush neither a folder nor a file opened for reading.
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextlib.contextmanager
+def locked(folder: str) -> Iterator[None]:
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # Some network filesystems have no locks.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

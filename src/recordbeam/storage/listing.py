@@ -1,0 +1,92 @@
+"""What a listing gives, and which of its names a folder or a glob means."""
+
+import fnmatch
+import re
+from dataclasses import dataclass, field
+
+from fsspec.utils import glob_translate
+
+from recordbeam import limits
+from recordbeam.errors import DataError
+from recordbeam.storage.urls import basename, shown
+
+_THUMBNAILS = ("Thumbs.db", "desktop.ini", "@eaDir")
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """A file as it was listed. `stamp` changes whenever its content does."""
+
+    url: str
+    size: int
+    stamp: str = ""
+    modified: float = 0.0
+    sequential: bool = False  # Reading a part costs as much as reading all that comes before it.
+    expansion: int = 1  # How many times the archives that hold it have expanded already.
+    fault: str = ""  # Why it cannot be an input, as in "is a named pipe".
+
+
+@dataclass(frozen=True)
+class Matches:
+    """The files that a URL names, and the hidden ones among them, each by relative path."""
+
+    files: dict[str, File]
+    hidden: dict[str, File] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, found: dict[str, File], pattern: str = "") -> "Matches":
+        """A part of the pattern that itself starts with `_` or `.` asks for such names."""
+        asked = [part for part in pattern.split("/") if part.startswith(("_", "."))]
+        matches = cls({})
+        for name, file in found.items():
+            if hidden_part(name, asked):
+                matches.hidden[name] = file
+            else:
+                matches.files[name] = file
+        return matches
+
+
+def hidden_part(name: str, asked: list[str] | None = None) -> str | None:
+    """The first folder or file name of a relative path that marks it as not data."""
+    for part in name.split("/"):
+        if part.startswith("_"):
+            # Cameras write _DSC0001.JPG, and Hive writes folders such as _day=1.
+            photo = part == basename(name) and part.lower().endswith((".jpg", ".jpeg", ".png"))
+            hidden = not photo and "=" not in part
+        else:
+            hidden = part.startswith(".") or part in _THUMBNAILS
+        if hidden and not any(fnmatch.fnmatchcase(part, pattern) for pattern in asked or ()):
+            return part
+    return None
+
+
+def fixed_start(url: str) -> str:
+    """What comes before the first wildcard."""
+    return re.split(r"[*?\[]", url)[0]
+
+
+def matching(files: dict[str, File], pattern: str) -> dict[str, File]:
+    """The files that the pattern matches, or that lie in a folder that it matches."""
+    match = re.compile(glob_translate(pattern)).match
+    return {
+        name: file
+        for name, file in files.items()
+        if any(match(name[: end.start()]) for end in re.finditer(r"/|\Z", name))
+    }
+
+
+def require_readable(file: File) -> None:
+    if file.fault:
+        raise DataError(
+            f"{shown(file.url)} {file.fault}. Remove or replace it, or choose the other files "
+            "with a glob."
+        )
+
+
+def check_expansion(size: int, file: File) -> None:
+    """Refuses a file that gives `size` bytes, if that is out of all proportion to it."""
+    if size > max(limits.EXPANSION_FLOOR_BYTES, limits.EXPANSION * file.size // file.expansion):
+        raise DataError(
+            f"{shown(file.url)}: it expands more than {limits.EXPANSION:,} times. "
+            "If that is right, decompress it first."
+        )

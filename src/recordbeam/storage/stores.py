@@ -1,0 +1,262 @@
+"""Everything but the local disk, through fsspec, and the ways in which the stores differ.
+
+An exception inside `with fs.open(path, "wb")` publishes the partial file on every backend, so
+nothing here writes that way: an object appears whole, or not at all.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import math
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, TypeVar
+
+import fsspec
+import xxhash
+
+from recordbeam.errors import NoInputError, UsageError
+from recordbeam.storage import credentials, faults
+from recordbeam.storage.listing import File, check_expansion
+from recordbeam.storage.ranges import BLOCK_BYTES, Recent, Spool
+from recordbeam.storage.retries import retried
+from recordbeam.storage.urls import protocol_of, shown
+
+T = TypeVar("T")
+
+REMOTE_BLOCK_BYTES = 8 * 2**20
+EXTRAS = {"s3": "s3", "gs": "gcp", "az": "azure"}
+S3_PART_BYTES = 50 * 2**20  # As s3fs cuts uploads and copies, unless it is told otherwise.
+S3_PARTS = 10_000
+S3_DELETES = 1000  # In one request.
+# In listings and look-ups alike.
+_STAMPS = ("generation", "ETag", "etag", "mtime", "created", "Last-Modified")
+_TIMES = ("mtime", "LastModified", "last_modified", "updated", "created")
+
+# It logs a traceback, and then raises.
+logging.getLogger("gcsfs").addHandler(logging.NullHandler())
+
+_downloads = Recent[Spool]()
+
+
+def family_of(url: str) -> str:
+    return credentials.family(protocol_of(url))
+
+
+def _defaults(family: str) -> dict[str, Any]:
+    if family == "s3":  # Or else it asks for the size before each read, and holds 500 MB an upload.
+        return {"max_concurrency": 1}
+    if family == "az" and "AZURE_STORAGE_ANON" not in os.environ:
+        return {"anon": False}  # Before 2026, adlfs would not look for the default credential.
+    return {}
+
+
+class Stores:
+    """Requests by URL. Each is retried after a transient error."""
+
+    def __init__(self, options: credentials.Options) -> None:
+        self._options = options
+        self._unstamped: dict[str, File] = {}  # Web files that had to be read to be known.
+
+    def _filesystem(self, url: str) -> Any:
+        protocol, family = protocol_of(url), family_of(url)
+        try:
+            options = {
+                **_defaults(family),
+                **fsspec.get_filesystem_class(protocol)._get_kwargs_from_urls(url),
+                **self._options.get("", {}),
+                **self._options.get(family, {}),
+                "use_listings_cache": False,  # A stale size makes gcsfs and adlfs read short.
+            }
+        except ImportError as error:
+            extra = EXTRAS.get(family)
+            remedy = f"Install recordbeam with its [{extra}] extra." if extra else str(error)
+            raise UsageError(f"{protocol}:// needs a package that is missing. {remedy}") from None
+        except ValueError:
+            raise UsageError(f"{shown(url)}: fsspec knows no protocol {protocol}://.") from None
+        return fsspec.filesystem(protocol, **options)
+
+    def _call(self, url: str, doing: str, action: Callable[[Any], T], size: int = 0) -> T:
+        with faults.explained(url, doing, self._options, Exception):  # Each has its own kinds.
+            fs = self._filesystem(url)
+            return retried(url, doing, lambda: action(fs), self._options, size)
+
+    def look_up(self, url: str) -> File | None:
+        if url in self._unstamped:
+            return self._unstamped[url]
+        try:
+            info = self._call(url, "look it up", lambda fs: _info(fs, url))
+        except NoInputError:
+            return None
+        if info["type"] == "directory":
+            return None
+        file = _file(url, info)
+        return self._on_the_web(file, info["size"]) if family_of(url) == "http" else file
+
+    def _on_the_web(self, file: File, size: int | None) -> File:
+        """A web server need not tell a file's size, nor its version, nor serve parts of it."""
+        url = file.url
+        if size and size > REMOTE_BLOCK_BYTES and self._call(url, "read it", _serves_ranges(url)):
+            return file
+        file = replace(file, sequential=True)
+        if size is not None and file.stamp:
+            return file
+        copy, digest = self._fetch(file), xxhash.xxh3_128()
+        for start in range(0, copy.size, BLOCK_BYTES):
+            digest.update(copy.read(start, start + BLOCK_BYTES))
+        file = self._unstamped[url] = replace(file, size=copy.size, stamp=digest.hexdigest())
+        _downloads.get(file, lambda: copy)
+        return file
+
+    def download(self, file: File) -> Spool:
+        """A temporary copy, which this process keeps for a while."""
+        return _downloads.get(file, lambda: self._fetch(file))
+
+    def _fetch(self, file: File) -> Spool:
+        def fetch(fs: Any) -> Spool:
+            copy = Spool()
+            if family_of(file.url) != "http":
+                copy.append(fs.cat_file(file.url))
+                return copy
+            with fs.open(file.url, block_size=0, size=1) as stream:  # With a size, it asks none.
+                while block := stream.read(BLOCK_BYTES):
+                    copy.append(block)
+            return copy
+
+        copy = self._call(file.url, "read it", fetch, file.size)
+        if file.size:
+            check_expansion(copy.size, file)
+        return copy
+
+    def tree(self, folder: str, prefix: str = "") -> dict[str, File]:
+        """The files below a folder. Those whose path there lacks the prefix may be left out."""
+        options = {"prefix": prefix} if prefix and family_of(folder) in EXTRAS else {}
+
+        def find(fs: Any) -> dict[str, Any]:
+            root = fs._strip_protocol(folder).rstrip("/") + "/"
+            found = fs.find(folder, detail=True, **options)
+            if isinstance(found, list):  # What adlfs gives for a file.
+                return {}
+            return {n[len(root) :]: info for n, info in found.items() if n.startswith(root)}
+
+        try:
+            found = self._call(folder, "list it", find)
+        except NoInputError:
+            return {}
+        return {
+            name: _file(f"{folder}/{name}", info)
+            for name, info in sorted(found.items())
+            if name and not name.endswith("/") and info["type"] != "directory"
+        }
+
+    def read(self, url: str, start: int | None, end: int | None) -> bytes:
+        def cat(fs: Any) -> bytes:
+            try:
+                return bytes(fs.cat_file(url, start=start, end=end))
+            except Exception as error:
+                if faults.status(error) == 416:  # It starts past the end.
+                    return b""
+                raise
+
+        if end is None:
+            return self._call(url, "read it", cat)
+        size = end - (start or 0)
+        data = self._call(url, "read it", cat, size)
+        return data[start:end] if len(data) > size else data  # The server ignored the range.
+
+    def write(self, url: str, data: bytes, **options: str) -> None:
+        self._call(url, "write it", lambda fs: fs.pipe_file(url, data, **options), len(data))
+
+    def put(self, path: str, url: str) -> None:
+        size = os.path.getsize(path)
+        options = _larger_parts(url, size, "chunksize")
+        self._call(url, "write it", lambda fs: fs.put_file(path, url, **options), size)
+
+    def copy(self, source: str, target: str, size: int) -> None:
+        """On the server. Each library splits a copy that is too large for one request."""
+
+        def copy(fs: Any) -> None:
+            fs.cp_file(source, target, **_larger_parts(target, size, "block"))
+            if family_of(target) == "az":
+                _await_azure_copy(fs, target)
+
+        self._call(target, "copy to it", copy, size)
+
+    def delete(self, urls: Sequence[str]) -> None:
+        """One file of any store, or up to S3_DELETES of one S3 bucket."""
+        with contextlib.suppress(NoInputError):
+            if len(urls) == 1:
+                self._call(urls[0], "delete it", lambda fs: fs.rm_file(urls[0]))
+            else:
+                self._call(urls[0], "delete it", lambda fs: _delete_from_s3(fs, urls))
+
+
+def _info(fs: Any, url: str) -> Any:
+    try:
+        return fs.info(url)
+    except PermissionError:
+        if family_of(url) != "s3":
+            raise
+        # With access to one prefix, S3 denies a look at the folder's own name, and at any name
+        # that does not exist. Only a listing tells these from a file that is denied.
+        bucket, key, _ = fs.split_path(url)
+
+        def first_key(prefix: str) -> str | None:
+            found = fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=1)
+            return next((item["Key"] for item in found.get("Contents", [])), None)
+
+        if not first_key(f"{key}/"):
+            with contextlib.suppress(PermissionError):  # Then access starts below this name.
+                if first_key(key) == key:
+                    return fs.info(url)
+        raise FileNotFoundError(url) from None
+
+
+def _serves_ranges(url: str) -> Callable[[Any], bool]:
+    def ask(fs: Any) -> bool:
+        headers = {**fs.kwargs.get("headers", {}), "Range": "bytes=0-0"}
+        with fs.open(url, block_size=0, size=1, headers=headers) as stream:
+            return bool(stream.r.status == 206)
+
+    return ask
+
+
+def _larger_parts(url: str, size: int, option: str) -> dict[str, int]:
+    if family_of(url) == "s3" and size > S3_PARTS * S3_PART_BYTES:
+        return {option: math.ceil(size / S3_PARTS)}
+    return {}
+
+
+def _await_azure_copy(fs: Any, target: str) -> None:
+    blob = fs.service_client.get_blob_client(*fs.split_path(target)[:2])
+    while (copy := fsspec.asyn.sync(fs.loop, blob.get_blob_properties).copy).status == "pending":
+        time.sleep(0.5)
+    if copy.status not in (None, "success"):
+        raise OSError(f"the copy ended as {copy.status}: {copy.status_description}")
+
+
+def _delete_from_s3(fs: Any, urls: Sequence[str]) -> None:
+    """s3fs's own `rm` takes names for globs, and does not tell of keys that were refused."""
+    keys = [{"Key": fs.split_path(url)[1]} for url in urls]
+    bucket = fs.split_path(urls[0])[0]
+    reply = fs.call_s3("delete_objects", Bucket=bucket, Delete={"Objects": keys, "Quiet": True})
+    for refusal in reply.get("Errors", []):
+        kind = PermissionError if refusal["Code"] == "AccessDenied" else OSError
+        raise kind(f"{refusal['Key']}: {refusal['Message']}")
+
+
+def _file(url: str, info: dict[str, Any]) -> File:
+    mark = next((info[key] for key in _STAMPS if info.get(key)), "")
+    if isinstance(mark, datetime):  # A time may be a number in listings and a datetime in look-ups.
+        mark = mark.timestamp()
+    when = next((info[key] for key in _TIMES if info.get(key)), 0.0)
+    if isinstance(when, str):
+        when = datetime.fromisoformat(when)
+    modified = when.timestamp() if isinstance(when, datetime) else float(when)
+    # Such an object is listed with its compressed size, but arrives whole and decompressed.
+    encoded = info.get("contentEncoding") == "gzip"
+    return File(url, int(info.get("size") or 0), str(mark).strip('"'), modified, encoded)
