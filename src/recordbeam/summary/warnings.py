@@ -64,7 +64,7 @@ def _about_numbers(tally: Tally, state: State, advice: Advice) -> Iterator[str]:
         remedy = "" if fixed.issuperset(infinite) else advice.sentence("--clip limits them")
         yield f"values are infinite: {_by_column(infinite)}.{remedy}"
     if rounded := tally.counts.get("rounded"):
-        remedy = advice.sentence(*_against_rounding(rounded, state))
+        remedy = advice.sentence(*_against_rounding(rounded, state, tally.label_width))
         yield (
             f"large whole numbers were rounded: {_by_column(rounded)}. float32 is exact up to "
             f"16777216, and float64 up to 2^53.{remedy}"
@@ -76,7 +76,7 @@ def _about_numbers(tally: Tally, state: State, advice: Advice) -> Iterator[str]:
         )
 
 
-def _against_rounding(rounded: Mapping[str, int], state: State) -> Iterator[str]:
+def _against_rounding(rounded: Mapping[str, int], state: State, label_width: int) -> Iterator[str]:
     singles = {block.name for block in state.blocks() if block.kind == "number"}
     labels = rounded.keys() & state.label_columns
     features = rounded.keys() - labels
@@ -86,7 +86,7 @@ def _against_rounding(rounded: Mapping[str, int], state: State) -> Iterator[str]
         yield "--label-dtype float64 keeps more digits"
     if features & singles:
         yield "--id and --one-hot keep all digits of a code"
-    if labels & singles:
+    if labels and label_width == 1 and (labels & singles or not state.columns.features):
         yield "--classes auto numbers classes from 0"
 
 
@@ -162,7 +162,7 @@ def _about_lookalikes(state: State) -> Iterator[str]:
 
 def _lookalikes(words: list[str]) -> list[str]:
     plain = [word if word.isascii() and word.isdigit() else plain_spelling(word) for word in words]
-    if len(set(plain)) == len(plain):
+    if plain == words:
         return []
     counts = collections.Counter(plain)
     pairs = sorted(pair for pair in zip(plain, words, strict=True) if counts[pair[0]] > 1)
