@@ -1,4 +1,4 @@
-"""rb.build: plan here, run the pipeline, and report its outcome."""
+"""Running a job from this process: submit it, follow it, stop it, and report its outcome."""
 
 from __future__ import annotations
 
@@ -6,13 +6,9 @@ import contextlib
 import re
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from recordbeam.building import steps
-from recordbeam.building.plan import Plan
-from recordbeam.building.publishing import concluded
-from recordbeam.building.start import plan_build
 from recordbeam.errors import (
     NoInputError,
     RecordbeamError,
@@ -20,11 +16,12 @@ from recordbeam.errors import (
     RunnerError,
     StorageError,
 )
-from recordbeam.pipelines.noise import hushed
-from recordbeam.pipelines.progress import follow, watching
+from recordbeam.pipelines.progress import follow
 from recordbeam.planning.job import Job
-from recordbeam.recipe.loading import resolve
+from recordbeam.planning.monitor import Failure
+from recordbeam.planning.start import Build
 from recordbeam.recipe.options import Recipe
+from recordbeam.sharding.publish import Outcome, published_meanwhile, read_outcome
 from recordbeam.storage.credentials import redact
 from recordbeam.storage.files import Storage
 from recordbeam.summary.result import BuildResult
@@ -35,58 +32,22 @@ if TYPE_CHECKING:
 _OTHER_VERSION = re.compile(
     r"(a worker|the scheduler) has (no recordbeam|recordbeam \d).*?workers\."
 )
+_RAISED = re.compile(r"recordbeam\.errors\.(\w+): (.*?)(?: \[while running|$)", re.MULTILINE)
 
 
-def build(
-    inputs: Any = None,
-    output: Any = None,
-    *,
-    recipe: Any = None,
-    var: Mapping[str, Any] | None = None,
-    beam_options: Any = None,
-    storage_options: Any = None,
-    **options: Any,
-) -> BuildResult:
-    """Builds a dataset from files, folders or globs, and returns what `--json` prints.
-
-    `options` are the flags of `recordbeam build`, as keywords: `--one-hot` is `one_hot`, and
-    `--for` is `algorithm`. They override those of `recipe`, a YAML file, in which `var` fills
-    each `{name}`. `beam_options` is a list of Beam's flags, or a PipelineOptions.
-
-    Nothing is published unless the whole build succeeds. Running it again resumes it.
-    With Beam's `--no_wait_until_finish`, the result has only `submitted`, which names the job.
-    """
-    checked, storage = resolve(
-        recipe,
-        var,
-        {**options, "inputs": inputs, "output": output, "storage_options": storage_options},
-    )
-    return run_build(storage, checked, beam_options)
-
-
-def run_build(storage: Storage, recipe: Recipe, beam_options: Any = None) -> BuildResult:
-    with hushed():
-        # A wrong choice is reported before planning. Without one, Beam may not be needed at all.
-        chosen = beam_options is not None or recipe.given("runner")
-        runner = _runner(storage, recipe, beam_options) if chosen else None
-        result = plan_build(storage, recipe)
-        if isinstance(result, Plan):
-            result = _run(storage, result, runner or _runner(storage, recipe, None))
-    for warning in result.warnings:
-        warnings.warn(warning, RecordbeamWarning, stacklevel=3)
-    return result
-
-
-def _runner(storage: Storage, recipe: Recipe, beam_options: Any) -> Runner:
+def choose_runner(storage: Storage, recipe: Recipe, beam_options: Any) -> Runner:
     from recordbeam.pipelines import runners
 
     return runners.choose(recipe, storage, beam_options)
 
 
-def _run(storage: Storage, plan: Plan, runner: Runner) -> BuildResult:
-    job, crashes, ended = Job.start(storage, plan), list[BaseException](), threading.Event()
+def run(
+    storage: Storage, job: Job, build: Build, runner: Runner, graph: Callable[[Any, Job], None]
+) -> BuildResult:
+    recipe, crashes, ended = build.plan.recipe, list[BaseException](), threading.Event()
+    runner.graph = graph
 
-    def run() -> None:
+    def submit() -> None:
         try:
             runner.submit(job)
             if not runner.detached:
@@ -95,20 +56,20 @@ def _run(storage: Storage, plan: Plan, runner: Runner) -> BuildResult:
             crashes.append(error)
         ended.set()
 
-    with job.monitored(storage) as monitor, contextlib.closing(runner):
+    with job.monitored(storage, retries=runner.retries) as monitor, contextlib.closing(runner):
         # On its own thread, so that Ctrl-C reaches this one, which can then stop the tasks.
-        threading.Thread(target=run, name="recordbeam-pipeline", daemon=True).start()
+        threading.Thread(target=submit, name="recordbeam-pipeline", daemon=True).start()
         try:
-            wait = ended.wait if runner.in_process else watching(job, ended.wait)
-            follow(monitor, wait, quiet=plan.recipe.quiet)
+            follow(job, ended.wait, remote=not runner.in_process, quiet=recipe.quiet)
         except BaseException:
-            monitor.stop()
+            with contextlib.suppress(RecordbeamError):
+                job.stop()
             if _stop(runner, ended):
                 _clear(job, storage)
             raise
         if runner.detached and not crashes:
-            return _submitted(plan, runner)
-        outcome = steps.read_outcome(job)
+            return _submitted(build, runner)
+        outcome = _outcome(job)
         if not outcome and runner.running and not runner.cannot_detach:
             raise RunnerError(
                 f"lost touch with {runner.title}, which may still be running and will then "
@@ -117,12 +78,25 @@ def _run(storage: Storage, plan: Plan, runner: Runner) -> BuildResult:
         _clear(job, storage)
     if outcome and outcome.result:
         return outcome.result
-    error = outcome.failure.error() if outcome and outcome.failure else _crash(crashes, storage)
+    if outcome and outcome.failure:
+        error = outcome.failure.error()
+    else:
+        error = monitor.raised or _crash(crashes, storage)
     if isinstance(error, StorageError | RunnerError | NoInputError):
         # A rival that publishes first also clears away this build's work.
-        if result := concluded(storage, plan, job.run):
+        if result := published_meanwhile(storage, job, build.provenance.key, recipe.refit):
             return result
     raise error
+
+
+def _outcome(job: Job) -> Outcome | None:
+    """A store that has failed the workers may fail this too, and theirs is the better message."""
+    try:
+        return read_outcome(job)
+    except StorageError:
+        if job.monitor.raised:
+            return None
+        raise
 
 
 def _clear(job: Job, storage: Storage) -> None:
@@ -146,13 +120,13 @@ def _stop(runner: Runner, ended: threading.Event) -> bool:
     return True
 
 
-def _submitted(plan: Plan, runner: Runner) -> BuildResult:
+def _submitted(build: Build, runner: Runner) -> BuildResult:
     counts = ("rows_read", "rows_written", "rows_rejected", "tasks_run", "tasks_reused")
     nothing: dict[str, Any] = dict.fromkeys(counts, 0)
     return BuildResult(
         changed=False,
         feature_dim=None,
-        content_type=plan.content_type,
+        content_type=build.plan.content_type,
         channels={},
         submitted=runner.title,
         **nothing,
@@ -170,7 +144,10 @@ def _crash(crashes: list[BaseException], storage: Storage) -> RecordbeamError:
     if crashes and isinstance(crashes[0], RecordbeamError):
         return crashes[0]
     # Runners wrap what a worker raises in tracebacks of their own.
-    plain = _OTHER_VERSION.search("".join(map(str, crashes)))
+    trace = "\n".join(map(str, crashes))
+    if raised := _RAISED.search(trace):
+        return Failure(0, raised[1], raised[2]).error()
+    plain = _OTHER_VERSION.search(trace)
     error = RunnerError(plain[0] if plain else f"the pipeline failed: {_cause(crashes, storage)}")
     error.__cause__ = crashes[0] if crashes else None
     return error

@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 
 from recordbeam.errors import RecordbeamError
-from recordbeam.planning.job import Job, Monitor
+from recordbeam.planning.job import Job
+from recordbeam.planning.monitor import Progress
 
 LINE_SECONDS = 10
 _DOING = {
@@ -15,37 +16,45 @@ _DOING = {
     "count": "counting classes",
     "fit": "fitting",
     "write": "converting",
+    "order": "ordering rows",
+    "merge": "merging spills",
     "arrange": "arranging shards",
     "publish": "publishing",
 }
 
 
-def watching(job: Job, wait: Callable[[float], bool]) -> Callable[[float], bool]:
-    """`wait`, which now and then also learns the round from the plans that remote workers store."""
-    looked = time.monotonic()
+def _watcher(job: Job, remote: bool) -> Callable[[], Progress]:
+    """Remote workers store their progress, and that is looked at only now and then."""
+    looked, seen = time.monotonic(), Progress()
 
-    def wait_and_look(seconds: float) -> bool:
-        nonlocal looked
+    def look() -> Progress:
+        nonlocal looked, seen
+        if not remote:
+            return job.monitor.progress
         if time.monotonic() - looked >= LINE_SECONDS / 2:
             with contextlib.suppress(RecordbeamError):
-                stored = job.storage.tree(f"{job.output}/{job.folder}")
-                for name in job.rounds:
-                    job.monitor.round = name if f"{name}.json" in stored else job.monitor.round
+                seen = job.progress()
             looked = time.monotonic()
-        return wait(seconds)
+        return seen
 
-    return wait_and_look
+    return look
 
 
-def follow(monitor: Monitor, wait: Callable[[float], bool], *, quiet: bool) -> None:
+def _doing(progress: Progress) -> str:
+    return _DOING[progress.stage.partition("-")[0]]
+
+
+def follow(job: Job, wait: Callable[[float], bool], *, remote: bool, quiet: bool) -> None:
     """Until `wait(seconds)` is true: a bar on a terminal, and otherwise a line now and then."""
+    look = _watcher(job, remote)
     if quiet or not sys.stderr.isatty():
         started = shown = time.monotonic()
         while not wait(0.1):
             if not quiet and (now := time.monotonic()) - shown >= LINE_SECONDS:
-                share = f" {monitor.done:.0%}" if monitor.total else ""
+                seen = look()
+                share = "" if seen.share is None else f" {seen.share:.0%}"
                 print(
-                    f"{_DOING[monitor.round]}{share}, {now - started:.0f} s",
+                    f"{_doing(seen)}{share}, {now - started:.0f} s",
                     file=sys.stderr,
                     flush=True,
                 )
@@ -60,6 +69,7 @@ def follow(monitor: Monitor, wait: Callable[[float], bool], *, quiet: bool) -> N
         progress.TimeElapsedColumn(),
     )
     with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(_DOING[monitor.round], total=1.001)
+        task = bar.add_task(_doing(look()), total=1.001)
         while not wait(0.1):
-            bar.update(task, description=_DOING[monitor.round], completed=monitor.done)
+            seen = look()
+            bar.update(task, description=_doing(seen), completed=seen.share or 0)

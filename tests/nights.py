@@ -13,8 +13,8 @@ from pathlib import Path
 from unittest import mock
 
 import recordbeam as rb
-from recordbeam.building import chunks, steps
-from recordbeam.pipelines import launch
+from recordbeam.planning import stages
+from recordbeam.transforms import stages as stages_transforms
 
 CITIES = ("Oslo", "Lima", "Pune")
 SPLIT = {"train": 0.7, "test": 0.3}
@@ -32,34 +32,50 @@ def write_days(folder, days, rows=20):
     return [n for d in days for n in write_day(folder, d, range(1000 * d + 1, 1000 * d + rows + 1))]
 
 
-def run_inline(job, between=lambda stage, lots: None):
-    """The steps in the order that a runner gives them, without the seconds that Beam takes."""
-    reports = []
-    for name in job.rounds:
-        lots = steps.begin(job, name, reports)
-        reports = [
-            report
-            for lot in lots
-            for report in (chunks.process(lot) if name == "write" else [steps.work(lot)])
-        ]
-        between(name, lots)
-    steps.finish(job, reports)
+@contextlib.contextmanager
+def after_each_stage(between):
+    """For the first job that runs. A build that `between` starts is not watched."""
+    if not between:
+        yield
+        return
+    handed_out, runs = {}, []
+    groups, add = stages.Stage.groups, stages_transforms.MergeResults.extract_output
+
+    def remember(stage, job, tasks):
+        runs[:] = runs or [job.run]
+        found = groups(stage, job, tasks)
+        handed_out[job.run, stage.name] = [stages.TaskGroup(job, *own) for own in enumerate(found)]
+        return found
+
+    def gathered(merge, results):
+        if runs and results.job.run == runs[0]:
+            between(merge._stage.name, handed_out.get((runs[0], merge._stage.name), []))
+        return add(merge, results)
+
+    with (
+        mock.patch.object(stages.Stage, "groups", remember),
+        mock.patch.object(stages_transforms.MergeResults, "extract_output", gathered),
+    ):
+        yield
 
 
 class Out:
-    """An output folder. `build` is rb.build, with the pipeline's steps run inline."""
+    """An output folder."""
 
     def __init__(self, url, options=None):
         self.url, self.options = str(url), options
 
-    def build(self, inputs, between=lambda stage, lots: None, **options):
-        runner = mock.Mock(in_process=True, detached=False, running=False)
-        runner.submit = lambda job: run_inline(job, between)
+    def build(self, inputs, between=None, **options):
+        """rb.build, on one worker unless told otherwise, so that its writes come in one order.
+
+        `between(stage, groups)` is called when all the tasks of a stage have run.
+        """
         if "like" not in options and "no_label" not in options:
             options = {"label": "y", "one_hot": "city", **options}
-        with mock.patch.object(launch, "_runner", lambda *_: runner), warnings.catch_warnings():
+        options = {"workers": 1, "quiet": True, "storage_options": self.options, **options}
+        with after_each_stage(between), warnings.catch_warnings():
             warnings.simplefilter("ignore", rb.RecordbeamWarning)
-            return rb.build(inputs, self.url, storage_options=self.options, quiet=True, **options)
+            return rb.build(inputs, self.url, **options)
 
     def prune(self, **options):
         return rb.prune(self.url, storage_options=self.options, **options)

@@ -1,18 +1,27 @@
-"""RecordIO in any Beam pipeline: whole builds, their parts, a sink and a source."""
+"""RecordIO in any Beam pipeline: sources, a sink, whole builds and their parts."""
 
-from recordbeam.transforms.builds import BuildDataset, FinishBuild, StartBuild
-from recordbeam.transforms.reading import ReadFromRecordIO
-from recordbeam.transforms.shards import ConvertToRecords, FrameRecordIO, ParseShards, WriteShards
-from recordbeam.transforms.writing import WriteToRecordIO
+from recordbeam.transforms.build import BuildDataset, FinishBuild, StartBuild
+from recordbeam.transforms.convert import ConvertToRecords, FrameRecordIO
+from recordbeam.transforms.elements import BadRow, FrameBatch, ShardFile, TableBatch, TensorBatch
+from recordbeam.transforms.parse import ParseShards
+from recordbeam.transforms.read import ReadFromRecordIO, ReadTables
+from recordbeam.transforms.sink import WriteToRecordIO
+from recordbeam.transforms.write import WriteShards
 
 __all__ = [
+    "BadRow",
     "BuildDataset",
     "ConvertToRecords",
     "FinishBuild",
+    "FrameBatch",
     "FrameRecordIO",
     "ParseShards",
     "ReadFromRecordIO",
+    "ReadTables",
+    "ShardFile",
     "StartBuild",
+    "TableBatch",
+    "TensorBatch",
     "WriteShards",
     "WriteToRecordIO",
 ]

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,7 @@ from recordbeam.planning.job import Job
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import protocol_of, shown
-from recordbeam.transforms import rounds
-from recordbeam.transforms.workers import warn_of_secrets
+from recordbeam.transforms.portability import warn_of_secrets
 
 _THIS_MACHINE = re.compile(r"(\w+://)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?/?")
 
@@ -33,6 +33,8 @@ class Runner:
     on_this_machine = False
     cannot_detach = ""  # The reason.
     closed = False
+    retries = True  # Whether it may run a failed task again.
+    graph: Callable[[Any, Job], None]  # Applies the job to a pipeline.
 
     def __init__(self, name: str, options: Any, recipe: Recipe, storage: Storage) -> None:
         self.name = name
@@ -75,7 +77,7 @@ class Runner:
         except ValueError as error:
             faults = str(error).partition("\n")[2] or str(error)
             raise UsageError(f"Beam's options: {' '.join(faults.split())}") from None
-        rounds.run(pipeline, job)
+        self.graph(pipeline, job)
         # Beam's check that the graph survives a round trip would only cost time.
         self.result = pipeline.run(test_runner_api=False)
 

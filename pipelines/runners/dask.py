@@ -13,7 +13,7 @@ from recordbeam.machine import cores
 from recordbeam.pipelines import staging
 from recordbeam.pipelines.runners.base import Runner, is_this_machine
 from recordbeam.planning.job import Job
-from recordbeam.transforms.workers import version_check
+from recordbeam.transforms.portability import version_check
 
 
 class Dask(Runner):

@@ -12,6 +12,7 @@ class Local(Runner):
     """Plain DirectRunner would download Prism, and FnApiRunner's other modes open ports."""
 
     on_this_machine = True
+    retries = False
     cannot_detach = "the local runner is part of this process"
 
     def configure(self) -> None:

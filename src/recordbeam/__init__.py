@@ -21,14 +21,14 @@ if TYPE_CHECKING:
     from recordbeam.checks.verify import verify
     from recordbeam.convert.schema import Schema
     from recordbeam.dataset.pruning import prune
-    from recordbeam.encoding import encode
+    from recordbeam.encoding import Encoder, encode
     from recordbeam.exporting.export import export
-    from recordbeam.pipelines.launch import build
+    from recordbeam.minibatches import batches
+    from recordbeam.pipelines.build import build
     from recordbeam.reading.arrays import read
     from recordbeam.reading.batch import collate
     from recordbeam.reading.dataset import open
     from recordbeam.reading.iterator import BatchIterator
-    from recordbeam.reading.minibatches import batches
     from recordbeam.reading.sample import Sample
     from recordbeam.summary.result import BuildResult
     from recordbeam.wire.messages import Record
@@ -38,12 +38,13 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "BuildResult": "summary.result",
-    "build": "pipelines.launch",
+    "build": "pipelines",
     "encode": "encoding",
+    "Encoder": "encoding",
     "BatchIterator": "reading.iterator",
     "Sample": "reading.sample",
     "Schema": "convert.schema",
-    "batches": "reading.minibatches",
+    "batches": "minibatches",
     "collate": "reading.batch",
     "open": "reading.dataset",
     "Record": "wire.messages",
@@ -58,6 +59,7 @@ __all__ = [
     "BatchIterator",
     "BuildResult",
     "DataError",
+    "Encoder",
     "InputChangedError",
     "NoInputError",
     "Record",

@@ -14,4 +14,4 @@ MANIFEST_BYTES = 512 * 2**20
 SCHEMA_BYTES = 16 * 2**20
 EXPANSION = 20_000  # Decompressed bytes for each stored byte, once past EXPANSION_FLOOR_BYTES.
 EXPANSION_FLOOR_BYTES = 2**30
-SHUFFLE_BYTES = 256 * 2**30  # Each shard reads from every spilled run, so reads grow as the square.
+CHANNELS = 64  # That --channel-by may make. Each holds a file open in every worker.

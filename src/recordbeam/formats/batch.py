@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +12,15 @@ import pyarrow as pa
 from recordbeam.wire.rows import Blobs, Rows, Stack
 from recordbeam.wire.spans import Array
 
+if TYPE_CHECKING:
+    from recordbeam.formats.reader import Layout
+
 BATCH_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
 class BadRow:
-    """A row that cannot become a record. `row` counts the file's data rows from 0."""
+    """A row that cannot become a record. `row` counts the file's data rows from 0, or is -1."""
 
     row: int
     line: int | None
@@ -26,12 +29,15 @@ class BadRow:
     reason: str
     whole: bool = False  # Whether the row is all of its file.
     id: str | None = None
+    file: str = ""  # Once it has been set aside.
 
     def message(self, shown: str) -> str:
         value = "" if self.value is None else f'"{self.value}" '
         if self.whole:
             return f"{shown}: {value}{self.reason}"
         place = f"{shown}:{self.line}" if self.line else f"{shown}: row {self.row + 1}"
+        if self.row < 0:
+            place = f"{shown}: a row"
         if self.id and not self.line:
             place += f' (id "{self.id:.80}")'
         column = "" if self.column is None else f'column "{self.column}": '
@@ -59,6 +65,20 @@ class Matrix:
     positions: Mapping[str, int]
     values: Array
     spelling: Callable[[str], pa.Array] | None = None
+    taken: Array | None = None  # Which of the rows that `spelling` gives are still here.
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.positions
+
+    def take(self, at: Array) -> Matrix:
+        taken = at if self.taken is None else self.taken[at]
+        return replace(self, values=self.values.take(at, 0), taken=taken)
+
+    def spelled(self, name: str) -> pa.Array:
+        if not self.spelling:
+            return self.column(name)
+        cells = self.spelling(name)
+        return cells if self.taken is None else cells.take(self.taken)
 
     def column(self, name: str) -> pa.Array:
         """As an Arrow array, with null for NaN."""
@@ -70,11 +90,12 @@ class Matrix:
 
 @dataclass(frozen=True, eq=False)
 class TableBatch:
-    """Rows in columns: scalars and lists in `cells` or `matrix`, and ready vectors in `stacks`.
+    """Some rows in columns. `table`, `with_table`, `bad`, `nbytes` and `len()` are public.
 
-    A number may still be text. `rows` and `lines` give each row's place in its file. `bad` and
-    `filtered` are rows that are not in the columns, and `skipped` counts lines that hold no row,
-    by kind.
+    The other fields may change. Scalars and lists are in `cells` or `matrix`, and ready vectors in
+    `stacks`. A number may still be text. `rows` and `lines` give each row's place in its file.
+    `bad` and `filtered` are rows that are not in the columns, and `skipped` counts lines that hold
+    no row, by kind.
     """
 
     cells: pa.Table
@@ -91,6 +112,24 @@ class TableBatch:
     packed: Packed | None = None
     filtered: int = 0
     counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # By kind, then by name.
+    # For batches that a user's steps see:
+    layout: Layout | None = field(default=None, repr=False)
+    file: str = ""
+    changed: bool = False
+    origin: Any = field(default=None, repr=False)
+
+    @property
+    def table(self) -> pa.Table:
+        """Every column in its type, with null for what is missing, and row numbers in `_row`."""
+        from recordbeam.formats import table_view
+
+        return table_view.as_table(self)
+
+    def with_table(self, table: Any) -> TableBatch:
+        """The batch with the rows of an Arrow table or a DataFrame that has kept `_row`."""
+        from recordbeam.formats import table_view
+
+        return table_view.with_table(self, table)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -101,6 +140,32 @@ class TableBatch:
         vectors += self.matrix.values.nbytes if self.matrix else 0
         packed = self.packed.blobs.nbytes if self.packed else 0
         return int(self.cells.get_total_buffer_size()) + vectors + packed
+
+    def has(self, name: str) -> bool:
+        in_matrix = self.matrix is not None and name in self.matrix
+        return in_matrix or name in self.stacks or self.cells.schema.get_field_index(name) >= 0
+
+    def filled(self, name: str) -> int:
+        """About how many rows have a value in this column."""
+        if self.cells.schema.get_field_index(name) < 0:
+            return len(self)
+        return len(self) - int(self.cells[name].null_count)
+
+    def spelled(self, names: Sequence[str]) -> TableBatch:
+        """With these columns as they were written, where `matrix` holds them as numbers."""
+        matrix = self.matrix
+        if not matrix or not (held := [name for name in names if name in matrix]):
+            return self
+        return self.with_columns({name: matrix.spelled(name) for name in held})
+
+    def without(self, names: Collection[str]) -> TableBatch:
+        cells = self.cells.select([name for name in self.cells.column_names if name not in names])
+        stacks = {name: stack for name, stack in self.stacks.items() if name not in names}
+        matrix = self.matrix
+        if matrix:
+            positions = {name: at for name, at in matrix.positions.items() if name not in names}
+            matrix = replace(matrix, positions=positions)
+        return replace(self, cells=cells, stacks=stacks, matrix=matrix)
 
     def column(self, name: str) -> pa.Array | pa.ChunkedArray:
         """One column of `cells` or of `matrix`, as it was read."""
@@ -132,7 +197,7 @@ class TableBatch:
             rows=self.rows[at],
             lines=None if self.lines is None else self.lines[at],
             stacks={name: stack.take(at) for name, stack in self.stacks.items()},
-            matrix=self.matrix and replace(self.matrix, values=self.matrix.values.take(at, 0)),
+            matrix=self.matrix and self.matrix.take(at),
             packed=self.packed and self.packed.take(at),
         )
 

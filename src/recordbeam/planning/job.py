@@ -1,80 +1,35 @@
-"""One run of a build, as workers know it: a small handle to its files under _work/."""
+"""A job: one run of a build. It is a small handle to the documents in its folder under _work/."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import threading
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import recordbeam
-from recordbeam import errors
-from recordbeam.building.plan import Plan
-from recordbeam.building.processing import Processor
 from recordbeam.dataset import documents
-from recordbeam.dataset.output import run_prefix
+from recordbeam.dataset.output import Output, identity, run_prefix
 from recordbeam.errors import NoInputError, RecordbeamError, RunnerError, StorageError
+from recordbeam.formats.reader import Task
+from recordbeam.planning.monitor import STOPPED, Failure, Monitor, Progress, StoppedError
+from recordbeam.planning.plan import Plan
+from recordbeam.planning.start import Build
 from recordbeam.storage import credentials
 from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import shown
 
 T = TypeVar("T")
-_GRACE_SECONDS = 0.5
-
-
-@dataclass(frozen=True, slots=True)
-class Failure:
-    """An error on its way to the last step. Of several, that of the earliest task is reported."""
-
-    order: int
-    kind: str
-    message: str
-
-    @classmethod
-    def of(cls, error: RecordbeamError, order: int = -1) -> Failure:
-        return cls(order, type(error).__name__, str(error))
-
-    def error(self) -> RecordbeamError:
-        kind = getattr(errors, self.kind, None)
-        known = isinstance(kind, type) and issubclass(kind, RecordbeamError)
-        return (kind if known and kind else RunnerError)(self.message)
-
-
-class StoppedError(RunnerError):
-    """The task gave up, because another failed or the user interrupted the build."""
-
-
-@dataclass
-class Monitor:
-    """What the tasks share with a launcher in the same process: progress, and a way to stop."""
-
-    options: credentials.Options = field(default_factory=dict)  # With the secrets.
-    round: str = "plan"
-    total: float = 0.0
-    shares: dict[int, float] = field(default_factory=dict)
-    outcome: Any = None
-    _stop: tuple[int, float] | None = None
-
-    @property
-    def done(self) -> float:
-        return min(sum(list(self.shares.values())) / self.total, 1.0) if self.total else 0.0
-
-    def stop(self, order: int = -1) -> None:
-        """Earlier tasks get a moment more, so that small builds always report their first error."""
-        if self._stop is None or order < self._stop[0]:
-            self._stop = order, time.monotonic() + _GRACE_SECONDS
-
-    def check(self, order: int) -> None:
-        if self._stop and (order > self._stop[0] or time.monotonic() > self._stop[1]):
-            raise StoppedError("the build was stopped.")
-
+SYNC_SECONDS = 2.0
+# What a second try may cure is raised, for the runner to retry. Other errors travel as values.
+TRANSIENT = (StorageError, RunnerError)
+CAUGHT = (RecordbeamError, StoppedError)
 
 _monitors: dict[str, Monitor] = {}
-_processors: dict[tuple[str, str], Processor] = {}
+_plans: dict[str, Plan] = {}  # By URL. A process keeps only the last few.
 _loading = threading.Lock()
 
 
@@ -84,36 +39,43 @@ class Job:
 
     output: str
     run: str
-    rounds: tuple[str, ...]
     options: credentials.Options = field(hash=False)
+    base: str = ""  # Stands for the dataset that it replaces.
+    stages: tuple[str, ...] = ()  # Of scan, count and fit, those that it needs.
+    by_hand: bool = False  # A user's steps may change its rows, so it shares no cache.
+    plan_name: str = "plan"
+    tasks_name: str = "tasks"
+    spills_name: str = ""  # In a shuffle, once the tasks have written.
+    shuffle_bytes: int = 0  # The size of its input, if it shuffles.
+    failure: Failure | None = None  # Once it has one, every stage lets it through.
     version: str = recordbeam.__version__
 
     @classmethod
-    def start(cls, storage: Storage, plan: Plan) -> Job:
-        """Stores the plan for the workers."""
-        assert plan.recipe.output is not None
-        job = cls(
-            plan.recipe.output,
-            run_prefix(plan.base) + uuid.uuid4().hex[8:],
-            tuple(plan.rounds),
-            credentials.public(storage.options),
-        )
-        storage.write(job.url("plan"), documents.dump(plan), durable=False)
+    def start(cls, storage: Storage, output: Output, *, by_hand: bool = False) -> Job:
+        base = identity(output.dataset)
+        run = run_prefix(base) + uuid.uuid4().hex[8:]
+        job = cls(output.url, run, credentials.public(storage.options), base, by_hand=by_hand)
+        storage.write(job.url("running"), b"{}", durable=False)
         return job
 
-    @contextlib.contextmanager
-    def monitored(self, storage: Storage) -> Iterator[Monitor]:
-        """Lets the workers in this process report, be stopped, and use the secret options."""
-        _monitors[self.run] = Monitor(storage.options)
-        try:
-            yield _monitors[self.run]
-        finally:
-            del _monitors[self.run]
-            self.forget()
+    def with_build(self, build: Build) -> Job:
+        """Stores the build for the workers."""
+        self.save("plan", build.plan)
+        self.save("tasks", build.tasks, list[Task])
+        by_content = build.provenance.by_content or self.by_hand
+        self.save("provenance", replace(build.provenance, by_content=by_content))
+        if build.frozen:
+            self.save("frozen", build.frozen)
+        size = sum(task.size for task in build.tasks) if build.plan.recipe.shuffle else 0
+        return replace(self, stages=tuple(build.stages), shuffle_bytes=size)
 
-    @property
-    def monitor(self) -> Monitor:
-        return _monitors.get(self.run) or Monitor(self.options)
+    def with_plan(self, stage: str, plan: Plan) -> Job:
+        self.save(f"plan-{stage}", plan)
+        return replace(self, plan_name=f"plan-{stage}")
+
+    def with_spills(self, stage: str, spills: Any, kind: Any) -> Job:
+        self.save(f"spills-{stage}", spills, kind)
+        return replace(self, spills_name=f"spills-{stage}")
 
     @property
     def storage(self) -> Storage:
@@ -131,71 +93,138 @@ class Job:
     def url(self, name: str) -> str:
         return f"{self.output}/{self.folder}/{name}.json"
 
+    def has(self, name: str) -> bool:
+        return self.storage.stat(self.url(name)) is not None
+
+    def save(self, name: str, value: Any, kind: Any = None) -> None:
+        self.storage.write(self.url(name), documents.dump(value, kind), durable=False)
+
+    def load(self, name: str, kind: type[T]) -> T:
+        url = self.url(name)
+        try:
+            return documents.parse(kind, self.storage.read(url), shown(url))
+        except NoInputError:
+            raise out_of_reach(url) from None
+
+    @property
+    def plan(self) -> Plan:
+        url = self.url(self.plan_name)
+        with _loading:
+            if url not in _plans:
+                plan = self.load(self.plan_name, Plan)
+                self._forget_plans()
+                for old in list(_plans)[:-3]:
+                    del _plans[old]
+                _plans[url] = plan
+            return _plans[url]
+
+    def _forget_plans(self) -> None:
+        for url in list(_plans):
+            if self.run in url:
+                _plans.pop(url, None)
+
+    def load_tasks(self) -> list[Task]:
+        return self.load(self.tasks_name, list[Task])
+
     def clear(self, storage: Storage, keep: Sequence[str] = ()) -> None:
-        """Deletes the files of this run."""
+        """Deletes its documents. A worker that is still at work then stops."""
         names = storage.tree(f"{self.output}/{self.folder}")
         storage.delete(self.output, [f"{self.folder}/{n}" for n in names if n not in keep])
+        self._forget_plans()
 
-    def processor(self, stage: str) -> Processor:
-        """For the plan that a round starts with. A process loads it once, and keeps only a few."""
-        with _loading:
-            if (self.run, stage) not in _processors:
-                storage, url = self.storage, self.url(stage)
-                try:
-                    plan = documents.parse(Plan, storage.read(url), shown(url))
-                except NoInputError:
-                    raise StorageError(
-                        f"{shown(url)} is out of this worker's reach, or was removed. Check that "
-                        "workers can read the output, and that nothing else cleans _work/."
-                    ) from None
-                self.forget()
-                for key in list(_processors)[:-3]:
-                    del _processors[key]
-                _processors[self.run, stage] = Processor(storage, plan)
-            return _processors[self.run, stage]
+    @contextlib.contextmanager
+    def monitored(self, storage: Storage, *, retries: bool = True) -> Iterator[Monitor]:
+        """Lets the workers in this process report, be stopped, and use the secret options."""
+        _monitors[self.run] = Monitor(storage.options, retries=retries)
+        try:
+            yield _monitors[self.run]
+        finally:
+            _monitors.pop(self.run, None)
+            self._forget_plans()
 
-    def forget(self) -> None:
-        for key in [key for key in list(_processors) if key[0] == self.run]:
-            _processors.pop(key, None)
+    @property
+    def monitor(self) -> Monitor:
+        if found := _monitors.get(self.run):
+            return found
+        return _monitors.setdefault(self.run, Monitor(self.options, remote=True))
 
+    def report(self, stage: str, task: int, done: float) -> None:
+        """Notes the bytes that a task has done. Raises StoppedError if it should give up."""
+        monitor = self.monitor
+        if monitor.stage != stage:
+            monitor.begin(stage)
+        monitor.done[task] = done
+        if monitor.remote and time.monotonic() - monitor.synced > SYNC_SECONDS:
+            monitor.synced = time.monotonic()
+            with contextlib.suppress(RecordbeamError):  # The task's own requests will tell.
+                self.check()
+                self.save(f"progress-{stage}-{monitor.name}", monitor.progress)
+        monitor.check(task)
 
-@dataclass(frozen=True)
-class Memo:
-    """The results of one round, by key, under _work/<round>/. They outlive the run that made them.
+    def begin(self, stage: str, total: float = 0.0) -> None:
+        self.monitor.begin(stage, total)
+        if self.monitor.remote:
+            self.save("progress", self.monitor.progress)
 
-    A file has the keys on its first line, and then one result a line.
-    """
-
-    storage: Storage
-    output: str
-    round: str
-
-    def save(self, keys: Sequence[str], results: Sequence[Any], kind: Any) -> None:
-        lines = [json.dumps(keys).encode(), *(documents.dump(result, kind) for result in results)]
-        data = b"\n".join([*lines, b""])
-        self.storage.write(
-            f"{self.output}/_work/{self.round}/{documents.digest(data)}.jsonl", data, durable=False
-        )
-
-    def find(self, keys: Sequence[str]) -> Iterator[tuple[str, str, bytes]]:
-        """(file, key, JSON) for every stored result that has one of these keys."""
-        folder, wanted = f"_work/{self.round}", set(keys)
+    def progress(self) -> Progress:
+        """As remote workers have stored it."""
+        if not self.has("progress"):
+            return Progress()
+        whole = self.load("progress", Progress)
         names = [
-            f"{folder}/{n}"
-            for n in self.storage.tree(f"{self.output}/{folder}")
-            if n.endswith(".jsonl")
+            name.removesuffix(".json")
+            for name in self.storage.tree(f"{self.output}/{self.folder}")
+            if name.startswith(f"progress-{whole.stage}-")
         ]
+        shares = self.storage.each(self.output, lambda name: self.load(name, Progress), names)
+        return replace(whole, done=sum(share.done for share in shares))
 
-        def read(name: str) -> bytes:
-            with contextlib.suppress(NoInputError):
-                data = self.storage.read(f"{self.output}/{name}")
-                if name.endswith(f"/{documents.digest(data)}.jsonl"):  # Else a power cut tore it.
-                    return data
-            return b"[]\n"
+    def stop(self) -> bool:
+        """Stops the workers, here and elsewhere. Returns whether nothing can be published now."""
+        self.monitor.stop()
+        self.save("stop", STOPPED)
+        return not (self.monitor.committing or self.has("committing") or self.has("outcome"))
 
-        for start in range(0, len(names), 16):
-            some = names[start : start + 16]
-            for name, data in zip(some, self.storage.each(self.output, read, some), strict=True):
-                header, *lines = data.split(b"\n")
-                pairs = zip(json.loads(header), lines, strict=False)
-                yield from ((name, key, line) for key, line in pairs if key in wanted)
+    def check_before_commit(self) -> None:
+        """It leaves its mark, then looks for that of `stop`, so one of the two sees the other."""
+        self.monitor.committing = True
+        if self.monitor.remote:
+            self.save("committing", True)
+        self.check()
+
+    def check(self) -> None:
+        """Raises StoppedError if the job has been stopped, or has ended."""
+        if self.monitor.remote:
+            if self.has("stop"):
+                raise StoppedError(self.load("stop", Failure))
+            if not self.has("running"):
+                raise StoppedError(Failure.of(out_of_reach(self.url("running"))))
+        self.monitor.check()
+
+    def failed(self, error: Exception, order: int = -1) -> Job:
+        """The job with this failure, which stops the other tasks. A transient error is raised."""
+        if isinstance(error, StoppedError):
+            return replace(self, failure=error.cause)
+        assert isinstance(error, RecordbeamError)
+        failure, monitor = Failure.of(error, order), self.monitor
+        if isinstance(error, TRANSIENT):
+            monitor.raised = error
+            if not monitor.retries:
+                monitor.stop(failure)
+            raise error
+        monitor.stop(failure)
+        if monitor.remote:
+            with contextlib.suppress(RecordbeamError):
+                self.save("stop", failure)
+        return replace(self, failure=failure)
+
+
+def out_of_reach(url: str) -> StorageError:
+    return StorageError(
+        f"{shown(url)} is out of this worker's reach, or was removed. Check that workers can read "
+        "the output, and that nothing else cleans _work/."
+    )
+
+
+def lost_rows(what: str) -> RunnerError:
+    return RunnerError(f"{what}, so nothing was published. Run the command again.")

@@ -1,0 +1,119 @@
+"""rb.build: the whole job, from its plan to its published dataset."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from recordbeam.dataset.output import Output
+from recordbeam.errors import RecordbeamWarning
+from recordbeam.pipelines import launch
+from recordbeam.pipelines.noise import hushed
+from recordbeam.planning import tables
+from recordbeam.planning.job import Job
+from recordbeam.planning.preview import preview
+from recordbeam.planning.start import Build, look_at_output, plan_build, up_to_date
+from recordbeam.planning.survey import Survey, survey
+from recordbeam.recipe.loading import resolve
+from recordbeam.recipe.options import Recipe
+from recordbeam.sharding import merge
+from recordbeam.storage.files import Storage
+from recordbeam.summary.result import BuildResult
+
+
+def whole_job(pipeline: Any, job: Job) -> None:
+    """The graph that every build runs. A pass that the job does not need adds nothing to it."""
+    from recordbeam.transforms import portability
+    from recordbeam.transforms.convert import ConvertToRecords, FrameRecordIO
+    from recordbeam.transforms.fit import CountClasses, FitFeatures, ScanInputs
+    from recordbeam.transforms.parse import ListTasks, ParseShards
+    from recordbeam.transforms.publish import Publish
+    from recordbeam.transforms.shuffle import ArrangeShards, MergeSpills
+    from recordbeam.transforms.write import CheckRows, WriteShards
+
+    tasks = (
+        pipeline
+        | portability.Once(job)
+        | ScanInputs(job)
+        | CountClasses(job)
+        | FitFeatures(job)
+        | ListTasks()
+    )
+    files = portability.fused(
+        tasks, "Write" >> (ParseShards() | ConvertToRecords() | FrameRecordIO() | WriteShards())
+    )
+    files | CheckRows() | MergeSpills(merge.passes(job)) | ArrangeShards() | Publish()
+
+
+def build(
+    inputs: Any = None,
+    output: Any = None,
+    *,
+    recipe: Any = None,
+    var: Mapping[str, Any] | None = None,
+    beam_options: Any = None,
+    storage_options: Any = None,
+    **options: Any,
+) -> BuildResult:
+    """Builds a dataset, and returns what `--json` prints.
+
+    `inputs` are files, folders or globs; or a table: a DataFrame, any Arrow table or stream, a
+    list of dicts, or `(X, y)`.
+
+    `options` are the flags of `recordbeam build`, as keywords: `--one-hot` is `one_hot`, and
+    `--for` is `algorithm`. They override those of `recipe`, a YAML file, in which `var` fills
+    each `{name}`. `beam_options` is a list of Beam's flags, or a PipelineOptions.
+
+    Nothing is published unless the whole build succeeds. Running it again resumes it.
+    With Beam's `--no_wait_until_finish`, the result has only `submitted`, which names the job.
+    """
+    inputs, channels, in_memory = tables.split_off_tables(inputs, options.get("channels"))
+    given = {"inputs": inputs, "channels": channels, "output": output}
+    checked, storage = resolve(
+        recipe, var, {**options, **given, "storage_options": storage_options}
+    )
+    return run_build(storage, checked, beam_options, in_memory)
+
+
+def run_build(
+    storage: Storage,
+    recipe: Recipe,
+    beam_options: Any = None,
+    in_memory: tables.Tables | None = None,
+) -> BuildResult:
+    with hushed():
+        result = _run(storage, recipe, beam_options, in_memory)
+    for warning in result.warnings:
+        warnings.warn(warning, RecordbeamWarning, stacklevel=3)
+    return result
+
+
+def _run(
+    storage: Storage, recipe: Recipe, beam_options: Any, in_memory: tables.Tables | None
+) -> BuildResult:
+    # A wrong choice is reported before planning. Without one, Beam may not be needed at all.
+    chosen = beam_options is not None or recipe.given("runner")
+    runner = launch.choose_runner(storage, recipe, beam_options) if chosen else None
+    output = look_at_output(storage, recipe)
+    if not in_memory:
+        planned = _plan(
+            storage, survey(storage, recipe, output.dataset if output else None), output
+        )
+    else:
+        with tables.staging_folder(storage, output, recipe.dry_run) as folder:
+            found = tables.survey_tables(storage, recipe, in_memory, folder, output)
+            planned = _plan(storage, found, output)
+    if isinstance(planned, BuildResult):
+        return planned
+    assert output is not None
+    runner = runner or launch.choose_runner(storage, recipe, None)
+    job = Job.start(storage, output).with_build(planned)
+    return launch.run(storage, job, planned, runner, whole_job)
+
+
+def _plan(storage: Storage, found: Survey, output: Output | None) -> Build | BuildResult:
+    """The build, or the result at once: of a dry run, or of a build with nothing to do."""
+    if found.recipe.dry_run or not output:
+        return preview(storage, plan_build(storage, found, output))
+    return up_to_date(storage, found, output) or plan_build(storage, found, output)

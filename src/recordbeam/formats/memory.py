@@ -1,0 +1,219 @@
+"""Tables and rows in memory, as Arrow tables: DataFrames, Arrow streams, dicts and their like."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recordbeam import limits
+from recordbeam.errors import DataError, UsageError
+from recordbeam.formats.arrow_columns import describe_columns, flatten, is_text, plain
+from recordbeam.formats.batch import BATCH_BYTES, TableBatch
+from recordbeam.formats.reader import Layout
+from recordbeam.formats.registry import STAGED
+from recordbeam.wording import listed
+
+_PLAIN_TYPES = {int, float, str, bool, bytes, type(None)}
+_ARROW_FAILS = (pa.ArrowException, OverflowError, TypeError, ValueError)
+_MOST_ROWS = 2**16  # Of Python objects, held for one table.
+_STREAM_ROWS = 2**15
+
+
+def is_table(value: Any) -> bool:
+    return hasattr(value, "__arrow_c_stream__") or _is_pandas(value)
+
+
+def _is_pandas(value: Any) -> bool:
+    return hasattr(value, "iloc") and hasattr(value, "columns")
+
+
+def as_dict(row: Any) -> Mapping[Any, Any] | None:
+    """A dict, a `beam.Row`, a named tuple or a dataclass as a mapping. Anything else gives None."""
+    if isinstance(row, Mapping):
+        return row
+    if hasattr(row, "_asdict"):
+        return dict(row._asdict())
+    if dataclasses.is_dataclass(row) and not isinstance(row, type):
+        return {field.name: getattr(row, field.name) for field in dataclasses.fields(row)}
+    return None
+
+
+def as_arrow(table: Any) -> pa.Table:
+    """A whole table in memory, of any library."""
+    if not is_table(table):
+        raise UsageError(f"{type(table).__name__} is no table. Give an Arrow table or a DataFrame.")
+    return _tidied(_from_pandas(table) if _is_pandas(table) else pa.table(table))
+
+
+def tables_in(source: Any) -> Iterator[pa.Table]:
+    """A table or an Arrow stream, a few MB at a time."""
+    if _is_pandas(source):
+        step = max(_STREAM_ROWS * 32 // max(source.shape[1], 32), 1) * 4
+        for start in range(0, len(source), step):
+            yield from _slices(_tidied(_from_pandas(source.iloc[start : start + step])))
+        return
+    for batch in _stream(source):
+        yield from map(_tidied, _slices(pa.Table.from_batches([batch])))
+
+
+def rows_at_a_time(rows: int, size: int) -> int:
+    """After so many rows took `size` bytes. A number takes about eight times that in Python."""
+    return min(max(rows * BATCH_BYTES // max(size, 1), 16), _MOST_ROWS)
+
+
+def _stream(source: Any) -> Iterable[pa.RecordBatch]:
+    if isinstance(source, pa.RecordBatch):
+        return [source]
+    try:
+        if hasattr(source, "to_arrow_reader"):  # DuckDB's own batches have a million rows.
+            reader = source.to_arrow_reader(_STREAM_ROWS)
+        else:
+            reader = pa.RecordBatchReader.from_stream(source)
+    except _ARROW_FAILS as error:
+        raise UsageError(
+            f"{type(source).__name__} is no table of columns: {error!s:.200}."
+        ) from None
+    return _reading(reader)
+
+
+def _reading(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from reader
+    except (pa.ArrowException, OSError) as error:
+        cause = str(error).strip().splitlines()[0].rstrip(".")
+        raise DataError(
+            f"the table's stream failed: {cause:.300}. Nothing was published."
+        ) from None
+
+
+def _slices(table: pa.Table) -> Iterator[pa.Table]:
+    step = max(1, len(table) * 4 * BATCH_BYTES // max(table.nbytes, 1))
+    return (table.slice(start, step) for start in range(0, len(table), step))
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    """A named index is a column, as it is in the frame's Parquet file."""
+    names = [str(name) for name in frame.columns]
+    columns = [frame.iloc[:, at] for at in range(len(names))]
+    for level, name in enumerate(frame.index.names):
+        if name is not None and str(name) not in names:
+            names.append(str(name))
+            columns.append(frame.index.get_level_values(level))
+    return pa.Table.from_arrays([_from_series(column) for column in columns], names)
+
+
+def _from_series(series: Any) -> pa.Array:
+    try:
+        if series.dtype != object:
+            return pa.array(series, from_pandas=True)
+    except _ARROW_FAILS:
+        pass
+    values = series.to_numpy(object, copy=True)
+    values[np.asarray(series.isna())] = None
+    return array_of(values.tolist())
+
+
+def _tidied(table: pa.Table) -> pa.Table:
+    names = [name for name in table.column_names if not name.startswith("__index_level_")]
+    if len(names) > limits.COLUMNS or len(set(names)) < len(names):
+        raise DataError(
+            f"a table needs at most {limits.COLUMNS:,} columns, with different names, but it has "
+            f"{listed(names)}."
+        )
+    return pa.Table.from_arrays([_usual(table[name]) for name in names], names)
+
+
+def _usual(column: pa.ChunkedArray) -> pa.Array:
+    """In a type that every step can take."""
+    if "uuid" in getattr(column.type, "extension_name", ""):
+        return array_of([raw and uuid.UUID(bytes=raw) for raw in plain(column).to_pylist()])
+    cells = plain(column)
+    if is_text(cells.type):
+        return cells.cast(pa.string())
+    if pa.types.is_binary_view(cells.type):
+        return cells.cast(pa.large_binary())
+    return cells
+
+
+def table_of(rows: Sequence[Any]) -> pa.Table:
+    """Every key is a column, and a key that a row lacks is a missing value."""
+    dicts = []
+    for row in rows:
+        if (own := as_dict(row)) is None:
+            raise UsageError(
+                "each row must be a dict, a named tuple or a dataclass, with a value for each "
+                f"column, not {type(row).__name__}."
+            )
+        dicts.append(own)
+    columns = _columns_of(dicts)
+    if not columns:
+        raise DataError("a row has no columns. Give each row its values by name.")
+    return pa.table(columns)
+
+
+def positions_of(rows: Iterable[Mapping[Any, Any]]) -> dict[Any, int]:
+    """The last place that each key has in any row. No cut of the rows changes that order."""
+    positions: dict[Any, int] = {}
+    for keys in set(map(tuple, rows)):
+        for position, key in enumerate(keys):
+            positions[key] = max(position, positions.get(key, 0))
+    return positions
+
+
+def _columns_of(rows: Sequence[Mapping[Any, Any]], depth: int = 0) -> dict[str, pa.Array]:
+    positions = positions_of(rows)
+    keys = sorted(positions, key=lambda key: (positions[key], str(key)))
+    return {str(key): array_of([row.get(key) for row in rows], depth) for key in keys}
+
+
+def array_of(values: list[Any], depth: int = 0) -> pa.Array:
+    """Values of several types become text, in which each is then judged by itself."""
+    if not set(map(type, values)) <= _PLAIN_TYPES:
+        values = [_simplified(value) for value in values]
+    present = [value for value in values if value is not None]
+    if present and all(isinstance(value, Mapping) for value in present):
+        if depth >= limits.NESTING:
+            raise DataError(f"a row is nested deeper than the limit of {limits.NESTING} levels.")
+        fields = _columns_of([value or {} for value in values], depth + 1)
+        if fields:
+            absent = pa.array([value is None for value in values])
+            return pa.StructArray.from_arrays(list(fields.values()), list(fields), mask=absent)
+    try:
+        return pa.array(values, from_pandas=True)
+    except _ARROW_FAILS:
+        return pa.array([_text(value) for value in values], pa.string())
+
+
+def _simplified(value: Any) -> Any:
+    if isinstance(value, uuid.UUID):
+        return str(value)
+    if isinstance(value, enum.Enum):
+        return _simplified(value.value)
+    if hasattr(value, "to_utc_datetime"):  # Beam's Timestamp.
+        return value.to_utc_datetime()
+    if isinstance(value, np.generic | np.ndarray) and value.ndim != 1:
+        return value.tolist()
+    mapping = as_dict(value)
+    return value if mapping is None else mapping
+
+
+def _text(value: Any) -> str | None:
+    if value is None or (isinstance(value, float) and np.isnan(value)):
+        return None
+    if isinstance(value, list | tuple | np.ndarray):
+        return " ".join(_text(item) or "nan" for item in value)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
+        return str(int(value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def batch_of(table: pa.Table, first_row: int = 0) -> TableBatch:
+    """The batch of a table that no file holds, with its own layout."""
+    layout = Layout(STAGED.name, describe_columns(table))
+    return TableBatch(flatten(table), np.arange(first_row, first_row + len(table)), layout=layout)

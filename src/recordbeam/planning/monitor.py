@@ -1,0 +1,94 @@
+"""What the tasks of a job share within one process: progress, a way to stop, and the secrets."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from dataclasses import dataclass, field
+from typing import Any
+
+from recordbeam import errors
+from recordbeam.errors import RecordbeamError, RunnerError
+from recordbeam.storage.credentials import Options
+
+_GRACE_SECONDS = 0.5
+LAST = 2**62  # The order of a failure that any other explains better.
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """An error on its way to the last step. Of several, that of the earliest task is reported."""
+
+    order: int
+    kind: str
+    message: str
+
+    @classmethod
+    def of(cls, error: RecordbeamError, order: int = -1) -> Failure:
+        return cls(order, type(error).__name__, str(error))
+
+    def error(self) -> RecordbeamError:
+        kind = getattr(errors, self.kind, None)
+        if isinstance(kind, type) and issubclass(kind, RecordbeamError):
+            return kind(self.message)
+        return RunnerError(self.message)
+
+
+STOPPED = Failure(-1, "RunnerError", "the build was stopped.")
+
+
+class StoppedError(Exception):
+    """A task gave up because of this failure, of another task or of the whole job."""
+
+    def __init__(self, cause: Failure) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """Bytes of one stage's work: those that are done, and all."""
+
+    stage: str = "plan"
+    done: float = 0.0
+    total: float = 0.0
+
+    @property
+    def share(self) -> float | None:
+        return min(self.done / self.total, 1.0) if self.total else None
+
+
+@dataclass
+class Monitor:
+    """A `remote` one is in a process without the launcher, and hears of others through storage."""
+
+    options: Options = field(default_factory=dict)
+    remote: bool = False
+    retries: bool = True  # Whether the runner may run a failed task again.
+    stage: str = "plan"
+    total: float = 0.0
+    done: dict[int, float] = field(default_factory=dict)  # Bytes, by task.
+    committing: bool = False
+    outcome: Any = None
+    raised: RecordbeamError | None = None  # The last error that was left to the runner.
+    name: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    synced: float = 0.0
+    _stop: tuple[Failure, float] | None = None
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(self.stage, sum(list(self.done.values())), self.total)
+
+    def begin(self, stage: str, total: float = 0.0) -> None:
+        self.stage, self.total, self.done = stage, total, {}
+
+    def stop(self, cause: Failure = STOPPED) -> None:
+        """Earlier tasks get a moment more, so that small builds always report their first error."""
+        if self._stop is None or cause.order < self._stop[0].order:
+            self._stop = cause, time.monotonic() + _GRACE_SECONDS
+
+    def check(self, order: int = LAST) -> None:
+        if self._stop:
+            cause, deadline = self._stop
+            if order > cause.order or time.monotonic() > deadline:
+                raise StoppedError(cause)

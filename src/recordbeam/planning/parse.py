@@ -1,0 +1,81 @@
+"""Parsing: from a task to batches of columns, out of files that must not change meanwhile."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from recordbeam.errors import InputChangedError, RecordbeamError
+from recordbeam.features import sequences
+from recordbeam.formats.batch import TableBatch
+from recordbeam.formats.reader import RECORDS, Layout, Task, Wanted
+from recordbeam.formats.source import Source
+from recordbeam.formats.staged import is_staged
+from recordbeam.planning.plan import Plan
+from recordbeam.storage.files import File, Storage
+from recordbeam.storage.urls import shown
+
+
+def parse(
+    storage: Storage, plan: Plan, task: Task, *, records: bool = True
+) -> Iterator[TableBatch]:
+    """The columns that the plan uses. Without `records`, the same batches, but no images."""
+    source, wanted = plan.source(storage), plan.wanted
+    if plan.layout.packed and records:
+        wanted = {**wanted, RECORDS: ""}
+    elif plan.layout.packed and task.files and plan.recipe.max_bad_rows == "0":
+        return source.read(task, wanted)  # No image is opened, so none needs to be looked up.
+    return read(source, task, wanted)
+
+
+def parse_every_column(storage: Storage, plan: Plan, task: Task) -> Iterator[TableBatch]:
+    """For a user's steps, which may look at columns that the plan does not use."""
+    layout = plan.source(storage).layout
+    wanted = every_column(layout)
+    wanted |= {name: kind for name, kind in plan.wanted.items() if wanted.get(name) != "spelled"}
+    if layout.packed:
+        wanted[RECORDS] = ""
+    columns = [column for column in layout.columns if column.name in wanted]
+    for batch in read(plan.source(storage), task, wanted):
+        yield replace(batch, layout=replace(layout, columns=columns), file=task.input.shown)
+
+
+def every_column(layout: Layout) -> dict[str, str]:
+    """What to ask a reader for where the roles are not known. Numbers keep their spelling."""
+    kinds = {"number": "spelled", "boolean": "spelled", "vector": "vector"}
+    return {column.name: kinds.get(column.kind, "text") for column in layout.columns}
+
+
+def read(source: Source, task: Task, wanted: Wanted) -> Iterator[TableBatch]:
+    with unchanged(source.storage, task):
+        batches = source.read(task, wanted)
+        if source.recipe.sequences:
+            batches = sequences.as_one(batches, task.input)
+        yield from batches
+
+
+@contextlib.contextmanager
+def unchanged(storage: Storage, task: Task) -> Iterator[None]:
+    """Checks the task's files afterwards. A changed input also explains any error best."""
+    try:
+        yield
+    except RecordbeamError:
+        require_same_files(storage, task)
+        raise
+    require_same_files(storage, task)
+
+
+def require_same_files(storage: Storage, task: Task) -> None:
+    files = [f for f in (task.input.file, *task.files) if f.size >= 0 and not is_staged(f)]
+    now = storage.each(task.input.file.url, storage.stat, [file.url for file in files])
+    for file, found in zip(files, now, strict=True):
+        require_same(file, found)
+
+
+def require_same(file: File, now: File | None) -> None:
+    if now is None or (now.size, now.stamp) != (file.size, file.stamp):
+        raise InputChangedError(
+            f"{shown(file.url)} {'changed' if now else 'vanished'} during the build, so nothing "
+            "was published. Run the command again once the input is complete."
+        )

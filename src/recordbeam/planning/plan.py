@@ -1,0 +1,139 @@
+"""The plan: how a build's rows become records. Every worker loads it, so it lists no files."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from recordbeam.errors import DataError, UsageError
+from recordbeam.features.converter import Converter
+from recordbeam.features.roles import assign_roles, selector_of
+from recordbeam.features.state import State
+from recordbeam.formats.reader import Input, Layout, Wanted
+from recordbeam.formats.source import Source
+from recordbeam.machine import keep_freed_pages
+from recordbeam.planning import frozen
+from recordbeam.recipe.options import Recipe
+from recordbeam.storage.files import Storage
+from recordbeam.wire.codec import CONTENT_TYPE
+from recordbeam.wording import listed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """It never changes. A stage that learns something makes a new one."""
+
+    recipe: Recipe
+    layout: Layout
+    state: State
+    where: str  # The first input, for messages.
+    labels: Input | None = None
+    schema: dict[str, Any] | None = None
+    refitted: bool = True  # False under a frozen state.
+    warnings: list[str] = field(default_factory=list)
+    class_totals: dict[str, int] = field(default_factory=dict)  # For --stratify.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)}
+
+    @property
+    def content_type(self) -> str:
+        return self.layout.packed or CONTENT_TYPE
+
+    @functools.cached_property
+    def _sources(self) -> list[Source]:
+        return []
+
+    def source(self, storage: Storage) -> Source:
+        """What reads its tasks. It is made once, since it holds the --labels file."""
+        if not self._sources:
+            keep_freed_pages()
+            self._sources.append(Source(storage, self.recipe, self.layout, self.labels))
+        return self._sources[0]
+
+    @functools.cached_property
+    def split_columns(self) -> list[str]:
+        """The columns that decide a row's channel."""
+        selector = selector_of(self.layout)
+        if not self.recipe.channel_by:
+            return selector.select(self.recipe.split_by, "--split-by")
+        names = selector.select([self.recipe.channel_by], "--channel-by")
+        if len(names) > 1:
+            raise UsageError(f"--channel-by takes one column, but matches {listed(names)}.")
+        return names
+
+    @functools.cached_property
+    def converter(self) -> Converter:
+        recipe, schema, names = self.recipe, None, []
+        if self.schema:
+            from recordbeam.convert.schema import Schema
+
+            schema = Schema.from_dict(self.schema)
+            names = self._names_of([column.name for column in schema.columns])
+        classified = recipe.objective in ("binary", "multiclass")
+        return Converter(
+            self.state,
+            class_ids=classified or recipe.algorithm == "image-classification",
+            also_text=self.split_columns,
+            recipe=recipe,
+            schema=schema,
+            schema_names=names,
+            folders=[column.name for column in self.layout.columns if column.folder],
+        )
+
+    @property
+    def wanted(self) -> Wanted:
+        """The columns to read, each with the kind that its role needs."""
+        return self.converter.wanted
+
+    def _names_of(self, schema_names: list[str]) -> list[str]:
+        selector = selector_of(self.layout)
+        names = [name for name in map(selector.named, schema_names) if name]
+        if len(names) < len(schema_names) or set(self.layout.names) - set(names):
+            raise DataError(
+                f"{self.where} has the columns {listed(self.layout.names)}, but the schema has "
+                f"{listed(schema_names)}. Make them agree."
+            )
+        return names
+
+    def with_warnings(self, *warnings: str) -> Plan:
+        return replace(self, warnings=list(dict.fromkeys([*self.warnings, *warnings])))
+
+
+def make_plan(
+    recipe: Recipe,
+    layout: Layout,
+    where: str,
+    state: State | None = None,
+    *,
+    labels: Input | None = None,
+    schema: dict[str, Any] | None = None,
+    stop_words: Sequence[str] = (),
+) -> Plan:
+    """Gives the columns their roles, from the options or from a frozen `state`.
+
+    It raises whatever can be known to be wrong before a row is read.
+    """
+    refitted = state is None
+    warnings: list[str] = []
+    if state is None:
+        state = assign_roles(recipe, layout, where, stop_words=stop_words)
+    else:
+        state, layout, warnings = frozen.apply(state, recipe, layout, where)
+    plan = Plan(
+        recipe=recipe,
+        layout=layout,
+        state=state,
+        where=where,
+        labels=labels,
+        schema=schema,
+        refitted=refitted,
+        warnings=warnings,
+    )
+    tensors = plan.converter.state.columns.labels
+    widths = [block.width for block in tensors.get("values") or next(iter(tensors.values()), [])]
+    if recipe.stratify and widths != [1] and not (widths and layout.packed):
+        raise UsageError("--stratify needs one label for each row. Name it with --label.")
+    return plan

@@ -1,0 +1,186 @@
+"""--dry-run: the columns' roles, a few encoded rows and the estimated size, from a sample."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from recordbeam.features.tally import Tally
+from recordbeam.formats.batch import TableBatch
+from recordbeam.formats.inputs import no_rows
+from recordbeam.formats.reader import Task
+from recordbeam.planning import direct, fit, split
+from recordbeam.planning.convert import convert
+from recordbeam.planning.parse import parse
+from recordbeam.planning.plan import Plan
+from recordbeam.planning.sizes import shard_count
+from recordbeam.planning.start import Build
+from recordbeam.recipe.options import Recipe
+from recordbeam.storage.files import Storage
+from recordbeam.summary.result import BuildResult, ChannelResult
+from recordbeam.summary.warnings import warnings_about
+from recordbeam.wire import codec
+from recordbeam.wire.rows import Rows, Stack
+
+_SAMPLE_BATCHES, _SAMPLE_TASKS, _SHOWN = 4, 8, 12
+
+
+@dataclass
+class _Estimate:
+    """Of the whole input: each number from the sample, times what that stands for."""
+
+    sample: Tally = field(default_factory=Tally)
+    example: Rows = field(default_factory=lambda: Rows(0))
+    rejected: float = 0.0
+    filtered: float = 0.0
+    bytes: float = 0.0
+    rows: dict[str, float] = field(default_factory=lambda: collections.defaultdict(float))
+
+
+def preview(storage: Storage, build: Build) -> BuildResult:
+    recipe = build.plan.recipe
+    plan, samples = _sample(storage, build)
+    estimate = _estimate(storage, plan, recipe, build.tasks, samples)
+    tally, written = estimate.sample, sum(estimate.rows.values())
+    if not tally.rows_read:
+        raise no_rows(plan.where)
+    channels = {}
+    for name, rows in estimate.rows.items():
+        size = estimate.bytes * rows / written if written else 0
+        shards = recipe.shards or shard_count(size, recipe.shard_size)
+        path = f"{recipe.output or 'OUT'}/{name}"
+        channels[name] = ChannelResult(path, round(rows), shards, round(size))
+    note = (
+        f"From a sample of {tally.rows_read:,} rows. Sizes are estimates, and categories, classes "
+        "and widths may grow."
+    )
+    rejected, filtered = round(estimate.rejected), round(estimate.filtered)
+    return BuildResult(
+        changed=False,
+        feature_dim=tally.feature_dim,
+        content_type=plan.content_type,
+        rows_read=round(written) + rejected + filtered,
+        rows_written=round(written),
+        rows_rejected=rejected,
+        rows_filtered=filtered,
+        tasks_run=0,
+        tasks_reused=0,
+        channels=channels,
+        classes=plan.state.classes,
+        index_base=plan.state.index_base,
+        warnings=[*plan.warnings, *warnings_about(tally, plan.state, plan.refitted, plan.recipe)],
+        preview="\n".join([*_roles(plan), "", *_examples(estimate.example), "", note]),
+    )
+
+
+def _sample(storage: Storage, build: Build) -> tuple[Plan, list[tuple[Task, list[TableBatch]]]]:
+    """The first batches of some files of each channel, and the plan that is fitted on them."""
+    firsts = collections.defaultdict(list)
+    for task in build.tasks:
+        if not task.start:
+            firsts[task.input.channel].append(task)
+    tasks = [
+        task for own in firsts.values() for task in own[:: math.ceil(len(own) / _SAMPLE_TASKS)]
+    ]
+    plan = direct.scanned(storage, build, tasks)[0]
+    if "scan" in build.stages:
+        tasks = [replace(task, end=task.input.file.size) for task in tasks]
+    plan = replace(plan, recipe=replace(plan.recipe, split=Recipe().split))
+    most = max(1, _SAMPLE_BATCHES // len(tasks))
+    samples = [(task, list(itertools.islice(parse(storage, plan, task), most))) for task in tasks]
+    if not plan.state.fitted:
+        plan = fit.fitted(plan, [fit.observe(storage, plan, *sample) for sample in samples])
+    return plan, samples
+
+
+def _estimate(
+    storage: Storage,
+    plan: Plan,
+    recipe: Recipe,
+    tasks: list[Task],
+    samples: list[tuple[Task, list[TableBatch]]],
+) -> _Estimate:
+    """`recipe` has the --split, which `plan` leaves out."""
+    whole, read = (
+        collections.defaultdict[str, float](float),
+        collections.defaultdict[str, float](float),
+    )
+    for task in tasks:
+        whole[task.input.channel] += task.size
+    for task, batches in samples:
+        # A compressed file does not tell how far it has been read, so it counts as read to its end.
+        done = batches[-1].done if batches else 1
+        read[task.input.channel] += task.size * (done or 1)
+    estimate = _Estimate()
+    for task, batches in samples:
+        scale = whole[task.input.channel] / max(read[task.input.channel], 1)
+        is_split = split.is_divided(recipe, task.input) and not recipe.channel_by
+        for batch in batches:
+            names, parts = convert(storage, plan, task, batch)
+            for part in parts:
+                estimate.sample.add(part.tally)
+                estimate.rejected += scale * part.tally.rows_rejected
+                estimate.filtered += scale * part.tally.rows_filtered
+                if len(part):
+                    estimate.example = estimate.example or part.tensors
+                    estimate.bytes += scale * (part.frames or codec.encode(part.tensors)).nbytes
+                counts = dict(
+                    zip(
+                        names,
+                        np.bincount(part.channels, minlength=len(names)).tolist(),
+                        strict=True,
+                    )
+                )
+                if is_split:
+                    counts = {name: share * len(part) for name, share in recipe.split.items()}
+                for name, count in counts.items():
+                    estimate.rows[name] += scale * count
+    return estimate
+
+
+def _roles(plan: Plan) -> list[str]:
+    if plan.layout.packed and not plan.state.columns.labels:
+        return ["The records pass through unchanged."]
+    columns, roles = plan.state.columns, dict[str, list[str]]()
+    for group, tensors in (("feature", columns.features), ("label", columns.labels)):
+        for tensor, blocks in tensors.items():
+            for block in blocks:
+                role = group if tensor == "values" else f'{group} "{tensor}"'
+                for name in block.columns:
+                    roles.setdefault(name, []).append(f"{role}: {block.describe()}")
+    for name in columns.id_columns:
+        roles.setdefault(name, []).append("id")
+    names = [c.name for c in plan.layout.columns]
+    width = min(max(map(len, names)), 30)
+    lines = [f"  {name:{width}}  {'; '.join(roles.get(name, ['dropped']))}" for name in names]
+    if len(lines) > 100:
+        lines[80:-10] = [f"  ... {len(lines) - 90:,} more"]
+    return [f"Columns of {plan.layout.format}:", *lines]
+
+
+def _values(stack: Stack) -> str:
+    values = [f"{value:g}" for value in stack.values.reshape(-1)[:_SHOWN].tolist()]
+    if stack.keys is not None:
+        values = [
+            f"{key}:{value}"
+            for key, value in zip(stack.keys[:_SHOWN].tolist(), values, strict=True)
+        ]
+    return "[" + " ".join(values) + (" ..." if stack.values.size > _SHOWN else "") + "]"
+
+
+def _examples(rows: Rows) -> list[str]:
+    lines = ["First records:"]
+    for i in range(min(len(rows), 3)):
+        row = rows.take(slice(i, i + 1))
+        parts = [
+            f"{group if name == 'values' else name}={_values(stack)}"
+            for group, name, stack in row.stacks()
+        ]
+        if row.uids:
+            parts.append(f"uid={row.uids[0].decode()!r}")
+        lines.append("  " + " ".join(parts))
+    return lines

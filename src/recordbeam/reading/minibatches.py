@@ -1,1 +1,0 @@
-from recordbeam.minibatches import batches as batches

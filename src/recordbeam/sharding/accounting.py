@@ -1,0 +1,111 @@
+"""Checking, once all tasks have written, that every row is accounted for and fit to publish."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+
+from recordbeam.errors import DataError, UsageError
+from recordbeam.features.tally import Tally
+from recordbeam.formats.inputs import no_rows
+from recordbeam.formats.reader import Input, Task
+from recordbeam.planning import split
+from recordbeam.planning.convert import bad_rows_error
+from recordbeam.planning.job import Job, lost_rows
+from recordbeam.planning.start import Provenance
+from recordbeam.recipe.options import Recipe
+from recordbeam.recipe.values import check_channel_names
+from recordbeam.sharding.results import TaskResult
+from recordbeam.storage.urls import shown
+from recordbeam.summary.verdict import verdict_on
+
+
+def total(results: Iterable[TaskResult]) -> Tally:
+    tally = Tally()
+    for result in results:
+        tally.add(result.tally)
+    return tally
+
+
+def channels_of(recipe: Recipe, tasks: Sequence[Task], results: Sequence[TaskResult]) -> list[str]:
+    """The dataset's channels, in order."""
+    names: list[str] = []
+    if recipe.channel_by:
+        found = {name for result in results for name in result.segments}
+        names = sorted(found, key=lambda name: (name != "train", name))
+        split.refuse_many_channels(recipe, names)
+    else:
+        for input in {task.input.channel: task.input for task in tasks}.values():
+            names += recipe.split if split.is_divided(recipe, input) else [input.channel]
+    if twice := [name for name, count in collections.Counter(names).items() if count > 1]:
+        raise UsageError(
+            f'--split makes the channel "{twice[0]}" out of "train", but the input has one '
+            "already. Leave it out of --split."
+        )
+    try:
+        check_channel_names(names)
+    except ValueError as error:
+        raise DataError(f"{error}.") from None
+    return names
+
+
+def check_rows(job: Job, tasks: Sequence[Task], results: Sequence[TaskResult]) -> Tally:
+    plan, tally = job.plan, total(results)
+    provenance = job.load("provenance", Provenance)
+    _require_rows_in_each_input(job, provenance.inputs, tasks, results)
+    plan.source(job.storage).check_labels(tasks[0].input, tally.rows_read)
+    segments = [own for result in results for some in result.segments.values() for own in some]
+    written = sum(segment.rows for segment in segments)
+    if written != tally.rows_written:
+        raise lost_rows(
+            f"{tally.rows_read:,} rows were read, but {written:,} written, "
+            f"{tally.rows_rejected:,} rejected and {tally.rows_filtered:,} filtered"
+        )
+    if tally.rows_rejected > plan.recipe.allowed_bad_rows(tally.rows_read):
+        found = f"{tally.rows_rejected:,} of {tally.rows_read:,} rows are bad: more"
+        raise bad_rows_error(tally.first_rejected, plan.recipe.max_bad_rows, found)
+    if tally.rows_filtered and not written:
+        raise DataError(
+            f"the filters leave none of the {tally.rows_read:,} rows, so nothing was published. "
+            "Check --where, --drop-missing and --min-words, and any step of your own."
+        )
+    if not written:
+        raise DataError(
+            f"every row is bad. The first is {tally.first_rejected}. Check the options."
+        )
+    lent = provenance.lent
+    if lent and lent.feature_dim not in (None, tally.feature_dim):
+        raise DataError(
+            f"the samples have {tally.feature_dim} features, but like= names a dataset with "
+            f"{lent.feature_dim}, whose state would not fit them. Give only classes= instead."
+        )
+    state = plan.state
+    if state.positive and plan.refitted and "positive" not in tally.counts:
+        if not any(block.numeric for block in state.blocks()):
+            raise DataError(f'no label is "{state.positive}", so all would be 0. Check --positive.')
+    return tally
+
+
+def _require_rows_in_each_input(
+    job: Job, inputs: Sequence[Input], tasks: Sequence[Task], results: Sequence[TaskResult]
+) -> None:
+    counts = [(input, 0) for input in inputs]
+    counts += [(task.input, own.tally.rows_read) for task, own in zip(tasks, results, strict=True)]
+    rows: collections.Counter[int] = collections.Counter()
+    for input, count in counts:
+        for argument in (input.argument, *input.also):
+            rows[argument] += count
+    if empty := [argument for argument, count in rows.items() if not count]:
+        paths = job.plan.recipe.inputs
+        raise no_rows(shown(paths[min(empty)]) if paths else job.plan.where)
+
+
+def check_algorithm(job: Job, tally: Tally, shards: Mapping[str, int]) -> None:
+    plan = job.plan
+    recipe = plan.recipe
+    verdict = verdict_on(
+        recipe, tally.facts, shards, job.output, plan.content_type, plan.state.classes
+    )
+    if verdict and verdict.errors:
+        errors = " ".join(verdict.errors)
+        raise DataError(f"not fit for {recipe.algorithm}, so nothing was published. {errors}")

@@ -1,0 +1,114 @@
+"""Arranging: making each shard that no single file holds yet."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from recordbeam.dataset import documents, parts
+from recordbeam.dataset.manifest import Shard
+from recordbeam.errors import DataError
+from recordbeam.planning.job import Job, lost_rows
+from recordbeam.planning.stages import KeyedTask, Report, Stage
+from recordbeam.planning.survey import REVISION
+from recordbeam.sharding import merge, shuffle
+from recordbeam.sharding.cuts import ShardPlan
+from recordbeam.sharding.record_files import RecordFile, is_keyed_by_id, read_ranges
+from recordbeam.sharding.results import RowRange, Spill, files_of
+from recordbeam.sharding.write import sound_results
+from recordbeam.storage.urls import shown
+
+
+@dataclass(frozen=True)
+class ShardTask:
+    """The records of `ranges` or, in a shuffle, `rows` of the spills' from the `first`th on."""
+
+    rows: int
+    ranges: list[RowRange] = field(default_factory=list)
+    spills: list[Spill] = field(default_factory=list)
+    first: int = 0
+    verify: list[Shard] = field(default_factory=list)  # Old shards that it is the first to read.
+
+
+class ArrangeStage(Stage):
+    name = "arrange"
+    result = Shard
+
+    def tasks(self, job: Job) -> list[KeyedTask]:
+        shards = job.load("shards", list[ShardPlan])
+        tasks = _shuffled(job, shards) if job.spills_name else _copied(shards)
+        keyed = []
+        for number, task in tasks:
+            key = documents.digest(REVISION, documents.dump(task), is_keyed_by_id(job.plan))
+            # Another task may yet find an old shard damaged, so nothing made of one is cached.
+            cacheable = all(parts.is_part(own.file) for own in task.ranges)
+            keyed.append(KeyedTask(number, key, shards[number].bytes, task, cacheable=cacheable))
+        return keyed
+
+    def cached(self, job: Job, keys: set[str]) -> dict[str, str]:
+        return sound_results(job, self, keys, files_of)
+
+    def work(self, job: Job, keyed: KeyedTask, report: Report) -> Shard:
+        storage, task = job.storage, keyed.task
+        for shard in task.verify:  # A new checksum must not hide an old shard's damage.
+            if not parts.is_intact(storage, job.output, shard):
+                raise DataError(
+                    f"{shown(job.output)}/{shard.path} is damaged: its checksum is not the "
+                    "manifest's. Delete that file, and the same command builds everything from "
+                    "the input again."
+                )
+        if task.spills:
+            blocks = shuffle.shuffled_records(
+                storage, job.output, task.spills, task.first, task.rows
+            )
+        else:
+            blocks = read_ranges(storage, job.output, task.ranges)
+        file = RecordFile(storage, job.output, job.plan)
+        try:
+            for block in blocks:
+                file.add(block)
+                report(file.rows / task.rows)
+            if file.rows != task.rows:
+                raise lost_rows(f"a shard got {file.rows:,} of its {task.rows:,} rows")
+            return file.finish()
+        finally:
+            file.discard()
+
+    def finish(self, job: Job, results: Iterator[tuple[int, Any]]) -> Job:
+        made, channels = dict(results), dict[str, list[Shard]]()
+        for number, shard in enumerate(job.load("shards", list[ShardPlan])):
+            channels.setdefault(shard.channel, []).append(_ready_made(shard) or made[number])
+        job.save("channels", channels, dict[str, list[Shard]])
+        return job
+
+
+def _ready_made(shard: ShardPlan) -> Shard | None:
+    """The file that already holds exactly this shard's records, if there is one."""
+    if len(shard.ranges) == 1 and shard.ranges[0].rows == shard.ranges[0].file.rows:
+        return shard.ranges[0].file
+    return None
+
+
+def _copied(shards: Sequence[ShardPlan]) -> Iterator[tuple[int, ShardTask]]:
+    verified: set[Shard] = set()
+    for number, shard in enumerate(shards):
+        if not _ready_made(shard):
+            files = dict.fromkeys(own.file for own in shard.ranges)
+            verify = [file for file in files if not parts.is_part(file) and file not in verified]
+            verified.update(verify)
+            yield number, ShardTask(shard.rows, shard.ranges, verify=verify)
+
+
+def _shuffled(job: Job, shards: Sequence[ShardPlan]) -> Iterator[tuple[int, ShardTask]]:
+    spills = merge.spills_by_channel(job)
+    for channel, own in itertools.groupby(enumerate(shards), lambda item: item[1].channel):
+        ranges = shuffle.by_range(spills[channel])
+        before = [0, *itertools.accumulate(sum(spill.rows for spill in same) for same in ranges)]
+        for number, shard in own:
+            low = bisect.bisect_right(before, shard.first) - 1
+            high = bisect.bisect_left(before, shard.first + shard.rows)
+            needed = [spill for same in ranges[low:high] for spill in same]
+            yield number, ShardTask(shard.rows, spills=needed, first=shard.first - before[low])

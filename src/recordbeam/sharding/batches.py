@@ -1,0 +1,214 @@
+"""The heart of a build, batch by batch: parse, convert and frame.
+
+Every batch carries its origin. An error travels onwards in the origin of an empty batch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from recordbeam.checks.facts import Facts
+from recordbeam.errors import UsageError
+from recordbeam.features.tally import Tally
+from recordbeam.features.tensors import TensorBatch
+from recordbeam.formats.batch import BadRow, TableBatch
+from recordbeam.planning import convert, parse, split
+from recordbeam.planning.job import CAUGHT, Job
+from recordbeam.planning.stages import KeyedTask, TaskGroup, reporter
+from recordbeam.sharding.results import START, Position
+from recordbeam.wire import codec
+from recordbeam.wire.rows import Blobs, Rows
+from recordbeam.wire.spans import Array
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Which batch of which task. Without a task, the batch only carries its job."""
+
+    job: Job
+    task: KeyedTask | None = None
+    start: Position = START
+    stop: Position | None = None  # Where the task's next batch starts, if it has one.
+    channels: Sequence[str] = ()  # Those that its rows can go to.
+    done: float = 0.0  # The share of the task that ends here.
+    blank: bool = False  # Whether it only stands for a task without rows.
+    group_size: int = 0  # The tasks of its group, on the group's last batch.
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Records of one channel. `keys` order them in a shuffle."""
+
+    records: Blobs
+    keys: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class FrameBatch:
+    """Records in RecordIO frames: record i is `data[offsets[i] : offsets[i + 1]]`.
+
+    `data`, `offsets`, `nbytes` and `len()` are public. The other fields may change.
+    """
+
+    origin: Origin = field(repr=False)
+    channels: dict[str, Frames] = field(default_factory=dict)
+    tally: Tally = field(default_factory=Tally)
+    bad: list[BadRow] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return sum(len(own.records) for own in self.channels.values())
+
+    @property
+    def nbytes(self) -> int:
+        return sum(own.records.nbytes for own in self.channels.values())
+
+    @property
+    def data(self) -> Array:
+        return self._all().data
+
+    @property
+    def offsets(self) -> Array:
+        return self._all().offsets
+
+    def _all(self) -> Blobs:
+        return Blobs.concat([own.records for own in self.channels.values()] or [Blobs.of([])])
+
+
+def parse_group(group: TaskGroup) -> Iterator[TableBatch]:
+    job = group.job
+    if not group.tasks:
+        yield _no_rows(Origin(job))
+    for keyed in group.tasks:
+        last = Origin(job, keyed, group_size=len(group.tasks) if keyed is group.tasks[-1] else 0)
+        held, number = None, 0  # Only the batch after it shows that a batch is not the last.
+        try:
+            for batch in _parse_task(job, keyed):
+                if held is not None:
+                    yield replace(held, origin=Origin(job, keyed, (number, 0), (number + 1, 0)))
+                    number += 1
+                held = batch
+        except CAUGHT as error:
+            if held is not None:  # It may hold an earlier error.
+                yield replace(held, origin=Origin(job, keyed, (number, 0), (number + 1, 0)))
+            yield _no_rows(Origin(job.failed(error, keyed.number)))
+            return
+        if held is None:
+            yield _no_rows(replace(last, blank=True))
+        else:
+            yield replace(held, origin=replace(last, start=(number, 0)))
+
+
+def _parse_task(job: Job, keyed: KeyedTask) -> Iterator[TableBatch]:
+    report = reporter(job, "write", keyed)
+    read = parse.parse_every_column if job.by_hand else parse.parse
+    for batch in read(job.storage, job.plan, keyed.task):
+        report(batch.done)
+        yield batch
+    report(1.0)
+
+
+def _no_rows(origin: Origin) -> TableBatch:
+    layout = origin.job.plan.layout if origin.job.by_hand else None
+    return TableBatch(pa.table({}), np.arange(0), layout=layout, origin=origin)
+
+
+def _no_tensors(origin: Origin) -> TensorBatch:
+    return TensorBatch(Rows(0), np.arange(0), np.arange(0), Tally(), origin=origin)
+
+
+def convert_batch(batch: TableBatch) -> Iterator[TensorBatch]:
+    origin = origin_of(batch, "ConvertToRecords")
+    job, keyed = origin.job, origin.task
+    if not keyed or origin.blank:
+        yield _no_tensors(origin)
+        return
+    number = origin.start[0]
+    before = keyed.classes_before[number] if keyed.classes_before else None
+    try:
+        batch = _after_steps(job, batch) if job.by_hand else batch
+        names, parts = convert.convert(job.storage, job.plan, keyed.task, batch, before)
+        held, start = next(parts), origin.start
+        for part in parts:
+            stop = (number, start[1] + 1)
+            yield replace(held, origin=Origin(job, keyed, start, stop, names))
+            held, start = part, stop
+    except CAUGHT as error:
+        yield _no_tensors(Origin(job.failed(error, keyed.number)))
+        return
+    done = batch.done if start == origin.start else 0.0
+    yield replace(held, origin=replace(origin, start=start, channels=names, done=done))
+
+
+def _after_steps(job: Job, batch: TableBatch) -> TableBatch:
+    """Holds what a user's steps made of a batch against the plan, which has not seen them."""
+    plan = job.plan
+    if batch.changed:
+        assert batch.layout is not None
+        names = [column.name for column in batch.layout.columns]
+        if {"fit", "count"} & set(job.stages):
+            raise _not_in_the_plan("changed rows that were fitted or counted without it")
+        if missing := [name for name in plan.wanted if name not in names]:
+            raise _not_in_the_plan(f'removed the column "{missing[0]}", which has a role')
+        known = {column.name for column in plan.layout.columns}
+        doubts = [
+            f'the column "{name}" was added after ParseShards, so it has no role and is left out. '
+            "Use ReadTables and WriteToRecordIO to add features."
+            for name in names
+            if name not in known
+        ]
+        batch = replace(batch, doubts=[*batch.doubts, *doubts])
+    return batch.spelled([name for name, kind in plan.wanted.items() if kind == "text"])
+
+
+def _not_in_the_plan(what: str) -> UsageError:
+    return UsageError(
+        f"a step after ParseShards {what}, so nothing was published. Use "
+        "ReadTables | your steps | WriteToRecordIO, which plans and fits after your steps."
+    )
+
+
+def frame_batch(batch: TensorBatch) -> FrameBatch:
+    """Deals the rows out to their channels, and frames those that have no frames yet."""
+    origin = origin_of(batch, "FrameRecordIO")
+    if not origin.task:
+        return FrameBatch(origin)
+    recipe, channels, facts = origin.job.plan.recipe, {}, {}
+    try:
+        for name, own in _by_channel(batch, origin.channels):
+            records = codec.encode(own.tensors) if own.frames is None else own.frames
+            input = origin.task.task.input
+            keys = split.shuffle_keys(recipe, input, own.rows) if recipe.shuffle else None
+            channels[name] = Frames(records, keys)
+            if recipe.algorithm:
+                facts[name] = Facts.of(own.tensors, own.frames)
+    except CAUGHT as error:
+        return FrameBatch(Origin(origin.job.failed(error, origin.task.number)))
+    return FrameBatch(origin, channels, replace(batch.tally, facts=facts), list(batch.bad))
+
+
+def _by_channel(batch: TensorBatch, names: Sequence[str]) -> Iterator[tuple[str, TensorBatch]]:
+    """The rows of each channel that has any."""
+    for position, name in enumerate(names):
+        at = np.flatnonzero(batch.channels == position)
+        if len(at) == len(batch) > 0:
+            yield name, batch
+        elif len(at):
+            frames = batch.frames and batch.frames.take(at)
+            yield (
+                name,
+                replace(batch, tensors=batch.tensors.take(at), rows=batch.rows[at], frames=frames),
+            )
+
+
+def origin_of(batch: object, step: str) -> Origin:
+    if not isinstance(origin := getattr(batch, "origin", None), Origin):
+        raise UsageError(
+            f"{step} takes the batches of a chain that begins with StartBuild, but got "
+            f"{type(batch).__name__}. A step that changes rows returns batch.with_table(table). "
+            "After ReadTables, use WriteToRecordIO."
+        )
+    return origin

@@ -1,0 +1,86 @@
+"""The cuts: from what the tasks wrote to the shards of each channel, in the input's order."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from recordbeam.checks.rules import one_shard
+from recordbeam.errors import DataError
+from recordbeam.planning.sizes import shard_count
+from recordbeam.recipe.options import Recipe
+from recordbeam.sharding.results import Cursor, RowRange, Segment, TaskResult
+from recordbeam.wire.spans import offsets_of
+
+
+@dataclass(frozen=True, slots=True)
+class ShardPlan:
+    """One shard: the rows from the `first`th of its channel. Without a shuffle, `ranges` do."""
+
+    channel: str
+    first: int
+    rows: int
+    bytes: int  # An estimate.
+    ranges: list[RowRange] = field(default_factory=list)
+
+
+def cut(recipe: Recipe, channels: Sequence[str], results: Sequence[TaskResult]) -> list[ShardPlan]:
+    exact = 1 if recipe.algorithm and one_shard(recipe.algorithm) else recipe.shards
+    shards = []
+    for channel in channels:
+        segments = [segment for result in results for segment in result.segments.get(channel, ())]
+        _require_rows(recipe, channel, sum(segment.rows for segment in segments), exact)
+        even = bool(exact or recipe.shuffle)
+        cursor, first = Cursor(own for segment in segments for own in segment.ranges), 0
+        for run in [segments] if even else _runs(segments, recipe.shard_size):
+            count = shard_count(sum(segment.bytes for segment in run), recipe.shard_size)
+            count = exact or min(count, sum(segment.rows for segment in run))
+            for rows, size in _even_cuts(run, count, by_rows=even):
+                ranges = [] if recipe.shuffle else cursor.take(rows)
+                shards.append(ShardPlan(channel, first, rows, size, ranges))
+                first += rows
+    return shards
+
+
+def _require_rows(recipe: Recipe, channel: str, rows: int, shards: int | None) -> None:
+    if not rows:
+        remedy = "Give it a larger share of --split, add rows or groups, or try another --seed"
+        if channel not in recipe.split or len(recipe.split) == 1:
+            remedy = "All of its rows are bad or filtered: check its input and the filters"
+        raise DataError(f'no row fell into the channel "{channel}". {remedy}.')
+    if rows < (shards or 1):
+        raise DataError(
+            f'--shards {shards} needs as many rows, but the channel "{channel}" has {rows}. Ask '
+            "for fewer."
+        )
+
+
+def _runs(segments: Sequence[Segment], shard_size: int) -> list[list[Segment]]:
+    """Neighbours that share shards. New segments at the end change only the last run or two."""
+    runs: list[list[Segment]] = [[]]
+    size = 0
+    for segment in segments:
+        if size >= shard_size / 2 and size + segment.bytes > shard_size:
+            runs.append([])
+            size = 0
+        runs[-1].append(segment)
+        size += segment.bytes
+    if len(runs) > 1 and size < shard_size / 2:
+        runs[-2:] = [runs[-2] + runs[-1]]
+    return runs
+
+
+def _even_cuts(run: Sequence[Segment], count: int, *, by_rows: bool) -> Iterator[tuple[int, int]]:
+    """The rows and about the bytes of each of `count` shards."""
+    rows = offsets_of([segment.rows for segment in run])
+    sizes = offsets_of([segment.bytes for segment in run])
+    if by_rows:
+        cuts = [int(rows[-1]) * i // count for i in range(count + 1)]
+    else:
+        even = np.interp(np.linspace(0, sizes[-1], count + 1), sizes, rows)
+        cuts = sorted({round(cut) for cut in even.tolist()})
+    for start, stop in itertools.pairwise(cuts):
+        yield stop - start, round(np.diff(np.interp([start, stop], rows, sizes))[0])

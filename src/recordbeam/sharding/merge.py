@@ -1,0 +1,107 @@
+"""A pass of a large shuffle. It cuts the keys into narrower ranges, with fewer spills in each.
+
+Without it, every shard would read from every spill, and requests would grow as the square.
+"""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from recordbeam.planning.job import Job
+from recordbeam.planning.stages import KeyedTask, Report, Stage, in_order
+from recordbeam.sharding import shuffle
+from recordbeam.sharding.results import Spill
+from recordbeam.storage.urls import is_local
+
+WAYS = 64  # The spills that one task merges, and the most ranges that it cuts one into.
+_LOCAL_WAYS = 1024  # On a disk reads are cheap, and a pass is not.
+_EXPANSION = 4  # A guess at the spills for each group of tasks. Too low only costs requests.
+
+
+def _most_spills(output: str) -> int:
+    """That a shard should read from."""
+    return _LOCAL_WAYS if is_local(output) else WAYS
+
+
+def passes(job: Job) -> int:
+    """How many the job may need. One that has nothing to do takes no time to speak of."""
+    spills, count = job.shuffle_bytes * _EXPANSION / shuffle.SPILL_BYTES, 0
+    while spills > _most_spills(job.output):
+        spills /= WAYS
+        count += 1
+    return count
+
+
+def spills_by_channel(job: Job) -> dict[str, list[Spill]]:
+    found = collections.defaultdict(list)
+    for spill in job.load(job.spills_name, list[Spill]):
+        found[spill.channel].append(spill)
+    return found
+
+
+@dataclass(frozen=True)
+class Merge:
+    """Takes the `part`th of 2^bits equal ranges of keys out of spills that share a prefix."""
+
+    spills: list[Spill]
+    bits: int
+    part: int
+
+
+class MergeStage(Stage):
+    result = list[Spill]
+
+    def __init__(self, number: int) -> None:
+        self.name = f"merge-{number}"
+
+    def tasks(self, job: Job) -> list[KeyedTask]:
+        merges = [merge for same in _crowded(job) for merge in _merges(same)]
+        return [
+            KeyedTask(number, "", _bytes(merge.spills) >> merge.bits, merge, cacheable=False)
+            for number, merge in enumerate(merges)
+        ]
+
+    def work(self, job: Job, keyed: KeyedTask, report: Report) -> list[Spill]:
+        storage, merge = job.storage, keyed.task
+        width = shuffle.BUCKETS >> merge.bits
+        low = merge.part * width
+        fences = shuffle.read_fences(storage, job.output, merge.spills, low, low + width)
+        records, keys = shuffle.read_between(
+            storage, job.output, merge.spills, fences[:, 0], fences[:, -1]
+        )
+        if not len(keys):
+            return []
+        first = merge.spills[0]
+        bits = first.bits + merge.bits
+        return [shuffle.spill(storage, job.output, first.channel, records, keys, bits)]
+
+    def finish(self, job: Job, results: Iterator[tuple[int, Any]]) -> Job:
+        made = [spill for spills in in_order(results) for spill in spills]
+        if not made:
+            return job
+        merged = {spill for same in _crowded(job) for spill in same}
+        kept = [spill for spill in job.load(job.spills_name, list[Spill]) if spill not in merged]
+        return job.with_spills(self.name, [*kept, *made], list[Spill])
+
+
+def _crowded(job: Job) -> list[list[Spill]]:
+    if not job.spills_name:
+        return []
+    ranges = [same for own in spills_by_channel(job).values() for same in shuffle.by_range(own)]
+    return [same for same in ranges if len(same) > _most_spills(job.output)]
+
+
+def _merges(spills: list[Spill]) -> list[Merge]:
+    count = math.ceil(len(spills) / WAYS)
+    ranges = _bytes(spills) / count / shuffle.SPILL_BYTES
+    bits = max(math.ceil(math.log2(ranges)), 0)
+    bits = min(bits, shuffle.BUCKET_BITS)
+    return [Merge(spills[i::count], bits, part) for i in range(count) for part in range(2**bits)]
+
+
+def _bytes(spills: Sequence[Spill]) -> int:
+    return sum(shuffle.memory_of(spill) for spill in spills)

@@ -1,0 +1,60 @@
+"""Reusing a dataset's records: it stores its tasks' results, for the build that replaces it.
+
+The segments of a channel, in order, are its shards, in order. So only their sizes are stored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from recordbeam.dataset import documents, versions
+from recordbeam.dataset.manifest import Entry, Shard, read_entry
+from recordbeam.errors import DataError
+from recordbeam.sharding.results import Cursor, RowRange, TaskResult
+from recordbeam.storage.files import Storage
+
+
+def rejected_path(entry: Entry) -> str:
+    return f"rejected/rows-{entry.checksum}.jsonl"
+
+
+def dump(results: Sequence[TaskResult]) -> bytes:
+    stored = []
+    for result in results:
+        segments = {
+            channel: [replace(segment, ranges=[]) for segment in own]
+            for channel, own in result.segments.items()
+        }
+        rejected = [replace(entry, path=rejected_path(entry)) for entry in result.rejected]
+        stored.append(replace(result, segments=segments, rejected=rejected))
+    return documents.dump(stored, list[TaskResult])
+
+
+def published_results(storage: Storage, output: str) -> Iterator[TaskResult]:
+    """Of the dataset in this folder, with paths that start from the folder."""
+    dataset = versions.find(storage, output)
+    if not dataset or not (entry := dataset.manifest.meta.get("tasks")):
+        return
+    try:
+        data = read_entry(storage, dataset.root, entry)
+        stored = documents.parse(list[TaskResult], data, entry.path)
+    except DataError:  # They only save work, and may be another release's.
+        return
+    prefix = f"{dataset.root}/"[len(output) + 1 :]
+    cursors = {
+        channel: Cursor(RowRange(_below(prefix, shard), 0, shard.rows) for shard in shards)
+        for channel, shards in dataset.manifest.channels.items()
+    }
+    for result in stored:
+        segments = {
+            channel: [replace(one, ranges=cursors[channel].take(one.rows)) for one in own]
+            for channel, own in result.segments.items()
+        }
+        rejected = [replace(own, path=prefix + own.path) for own in result.rejected]
+        yield replace(result, segments=segments, rejected=rejected)
+
+
+def _below(prefix: str, shard: Shard) -> Shard:
+    index = shard.index and replace(shard.index, path=prefix + shard.index.path)
+    return replace(shard, path=prefix + shard.path, index=index)

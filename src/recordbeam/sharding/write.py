@@ -1,0 +1,169 @@
+"""The write stage: its tasks, writing the batches of a bundle, and checking what all wrote."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from recordbeam.dataset import documents
+from recordbeam.planning import cache, stages
+from recordbeam.planning.job import CAUGHT, Job, lost_rows
+from recordbeam.planning.stages import Handout, KeyedTask, Results, Stage
+from recordbeam.planning.start import Provenance
+from recordbeam.sharding import accounting, cuts, reuse
+from recordbeam.sharding.batches import FrameBatch, origin_of
+from recordbeam.sharding.record_files import damaged_parts
+from recordbeam.sharding.results import Spill, TaskResult, joined
+from recordbeam.sharding.writer import Writer
+
+
+@dataclass(frozen=True, eq=False)
+class ShardFile:
+    """A file of records under _work/, which becomes a shard or is copied into some.
+
+    Where some tasks wrote no file, an element without a `path` accounts for them. `results` is
+    not public.
+    """
+
+    results: Results = field(repr=False)
+    path: str | None = None
+    channel: str | None = None
+    rows: int = 0
+    bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Written:
+    """What the write stage leaves for publishing."""
+
+    results: list[TaskResult]
+    tasks_run: int
+
+
+class WriteStage(Stage):
+    """Its work is four transforms: `batches.py` has three, and `BundleWriter` is the last."""
+
+    name = "write"
+    result = TaskResult
+
+    def tasks(self, job: Job) -> list[KeyedTask]:
+        tasks = stages.keyed_tasks(job, self.name)
+        if not job.plan.recipe.shuffle:
+            return tasks
+        keyed = []
+        for group in self.groups(job, tasks):  # They share spills, so they count only together.
+            together = documents.digest([task.key for task in group])
+            keyed += [replace(task, key=documents.digest(together, task.key)) for task in group]
+        return keyed
+
+    def cached(self, job: Job, keys: set[str]) -> dict[str, str]:
+        """From the dataset that the job replaces, and else from builds that never finished."""
+        storage, published = job.storage, {}
+        if job.load("provenance", Provenance).reusable:
+            found = reuse.published_results(storage, job.output)
+            published = {result.key: result for result in found if result.key in keys}
+        paths = sound_results(job, self, keys - published.keys(), TaskResult.files)
+        if published:
+            path = stages.keep_for_this_run(job, cache.dump(published, TaskResult))
+            paths |= dict.fromkeys(published, path)
+        return paths
+
+    def finish(self, job: Job, results: Iterator[tuple[int, Any]]) -> Job:
+        parts = collections.defaultdict(list)
+        for number, result in results:
+            parts[number].append(result)
+        whole = [joined(parts[number]) for number in sorted(parts)]
+        tasks = job.load_tasks()
+        channels = accounting.channels_of(job.plan.recipe, tasks, whole)
+        tally = accounting.check_rows(job, tasks, whole)
+        shards = cuts.cut(job.plan.recipe, channels, whole)
+        accounting.check_algorithm(job, tally, collections.Counter(s.channel for s in shards))
+        job.save("shards", shards, list[cuts.ShardPlan])
+        if job.plan.recipe.shuffle:
+            spills = [spill for result in whole for spill in result.spills]
+            if sum(spill.rows for spill in spills) != tally.rows_written:
+                raise lost_rows(f"the spills do not hold the {tally.rows_written:,} rows")
+            job = job.with_spills(self.name, spills, list[Spill])
+        handout = job.load("handout-write", Handout)
+        without_spills = [replace(result, spills=[]) for result in whole]
+        job.save("written", Written(without_spills, handout.count - len(handout.reused)))
+        return job
+
+
+def sound_results(job: Job, stage: Stage, keys: set[str], files_of: Any) -> dict[str, str]:
+    """As `Stage.cached`, but a file of results goes if any part that it names is damaged."""
+    storage, output = job.storage, job.output
+    found = [
+        (path, key, list(files_of(documents.parse(stage.result, line, path))))
+        for path, key, line in cache.read(
+            storage, output, cache.files(storage, output, stage.name), keys
+        )
+    ]
+    if not found:
+        return {}
+    damaged = damaged_parts(storage, output, (file for _, _, files in found for file in files))
+    broken = {path for path, _, files in found if damaged.intersection(files)}
+    storage.delete(output, sorted(broken))
+    return {key: path for path, key, _ in found if path not in broken}
+
+
+class BundleWriter:
+    """Writes one job's batches of one bundle, which may come in any order and any grouping.
+
+    In a chain composed by hand, a batch may even come twice. There each batch gets files of its
+    own, so that one of the two can be left out.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._writer: Writer | None = None
+        self._failed = False
+
+    def add(self, batch: FrameBatch) -> list[ShardFile]:
+        origin = origin_of(batch, "WriteShards")
+        if origin.job.failure:
+            return self._fail(origin.job)
+        if not origin.task:
+            return [ShardFile(Results(origin.job))]
+        if self._failed:
+            return []
+        try:
+            self._writer = self._writer or Writer(self._job)
+            self._writer.add(batch)
+        except CAUGHT as error:
+            return self._fail(self._job.failed(error, origin.task.number))
+        return self.flush(origin.group_size) if origin.group_size or self._job.by_hand else []
+
+    def flush(self, group_size: int = 0) -> list[ShardFile]:
+        """Completes the open files. The results are cached if they are those of a whole group."""
+        job, writer = self._job, self._writer
+        if not writer:
+            return []
+        try:
+            writer.finish()
+            if len(writer.results) == group_size and all(own.is_whole for own in writer.results):
+                results = stages.keep(job, WriteStage(), writer.tasks, writer.results)
+            else:
+                numbers = [task.number for task in writer.tasks]
+                results = Results(job, list(zip(numbers, writer.results, strict=True)))
+        except CAUGHT as error:
+            return self._fail(job.failed(error))
+        finally:
+            self.discard()
+        files = [
+            ShardFile(Results(job), f"{job.output}/{file.path}", channel, rows, file.bytes)
+            for channel, file, rows in writer.files
+        ] or [ShardFile(results)]
+        return [replace(files[0], results=results), *files[1:]]
+
+    def _fail(self, job: Job) -> list[ShardFile]:
+        self._failed = True
+        self.discard()
+        return [ShardFile(Results(job))]
+
+    def discard(self) -> None:
+        if self._writer:
+            self._writer.discard()
+            self._writer = None

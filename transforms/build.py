@@ -1,0 +1,113 @@
+"""A build inside a pipeline of the user's: whole, or as its start and its finish."""
+
+from typing import Any
+
+import apache_beam as beam
+
+from recordbeam.errors import UsageError
+from recordbeam.planning.job import Job
+from recordbeam.planning.start import look_at_output, plan_build, up_to_date
+from recordbeam.planning.survey import survey
+from recordbeam.recipe.loading import resolve
+from recordbeam.recipe.options import Recipe, flag
+from recordbeam.sharding import merge
+from recordbeam.transforms import portability
+from recordbeam.transforms.convert import ConvertToRecords, FrameRecordIO
+from recordbeam.transforms.fit import CountClasses, FitFeatures, ScanInputs
+from recordbeam.transforms.parse import ListTasks, ParseShards
+from recordbeam.transforms.publish import Publish, log_warnings
+from recordbeam.transforms.shuffle import ArrangeShards, MergeSpills
+from recordbeam.transforms.write import CheckRows, WriteShards
+
+
+def refuse_launcher_options(recipe: Recipe) -> None:
+    for name in recipe.given("runner", "workers", "dry_run", "json", "quiet"):
+        raise UsageError(f"{flag(name)} does not apply inside a pipeline. Leave it out.")
+
+
+def task_groups(jobs: beam.PCollection, job: Job) -> beam.PCollection:
+    """The passes before writing. It gives what ParseShards takes."""
+    return jobs | ScanInputs(job) | CountClasses(job) | FitFeatures(job) | ListTasks()
+
+
+def written(groups: beam.PCollection) -> beam.PCollection:
+    return portability.fused(
+        groups, "Write" >> (ParseShards() | ConvertToRecords() | FrameRecordIO() | WriteShards())
+    )
+
+
+class StartBuild(portability.WithStorage):
+    """Plans a build, scans and fits where needed, and gives the tasks that ParseShards takes.
+
+    The arguments are those of `rb.build`, without the options that choose a runner. Applying it
+    lists the inputs and stores the plan under the output's _work/, so the pipeline runs once.
+    Your own steps may change the rows, so such a chain reuses no earlier work and leaves none.
+    """
+
+    def __init__(
+        self,
+        inputs: Any = None,
+        output: Any = None,
+        *,
+        recipe: Any = None,
+        var: Any = None,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        flags = {**options, "inputs": inputs, "output": output}
+        self._recipe, self._storage = resolve(recipe, var, flags)
+        refuse_launcher_options(self._recipe)
+
+    def display_data(self) -> dict[str, str]:
+        return portability.displayed(self._recipe.given())
+
+    def expand(self, root: beam.pvalue.PBegin) -> beam.PCollection:
+        return self._apply(root, by_hand=True)
+
+    def _apply(self, root: beam.pvalue.PBegin, *, by_hand: bool) -> beam.PCollection:
+        require_root(root, self)
+        storage, recipe = self._storage, self._recipe
+        output = look_at_output(storage, recipe)
+        assert output is not None
+        found = survey(storage, recipe, output.dataset)
+        if not by_hand and (result := up_to_date(storage, found, output)):
+            return root | portability.Once(result) | beam.Map(log_warnings)
+        build = plan_build(storage, found, output)
+        job = Job.start(storage, output, by_hand=by_hand).with_build(build)
+        portability.lend_secrets(root.pipeline, job, storage)
+        groups = task_groups(root | portability.Once(job), job)
+        if by_hand:
+            return groups
+        return written(groups) | FinishBuild(merge.passes(job))
+
+
+def require_root(applied_to: Any, transform: beam.PTransform) -> None:
+    if isinstance(applied_to, beam.PCollection):
+        raise UsageError(
+            f"{type(transform).__name__} reads files, so apply it to the pipeline itself. To write "
+            "a PCollection, use WriteToRecordIO."
+        )
+
+
+class FinishBuild(beam.PTransform):
+    """Takes the ShardFiles of WriteShards, arranges the shards and publishes them.
+
+    It gives one BuildResult for each build, and logs its warnings. If any row is unaccounted for,
+    it publishes nothing, and fails the pipeline. A shuffle may take up to `merge_passes` passes,
+    each of which multiplies by 64 the size that it handles with few requests.
+    """
+
+    def __init__(self, merge_passes: int = 2) -> None:
+        super().__init__()
+        self._passes = merge_passes
+
+    def expand(self, files: beam.PCollection) -> beam.PCollection:
+        jobs = files | CheckRows() | MergeSpills(self._passes) | ArrangeShards()
+        return jobs | Publish() | beam.Map(log_warnings)
+
+
+class BuildDataset(StartBuild):
+    """A whole build, as `rb.build` runs it and with its arguments. It gives one BuildResult."""
+
+    def expand(self, root: beam.pvalue.PBegin) -> beam.PCollection:
+        return self._apply(root, by_hand=False)

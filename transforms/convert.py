@@ -1,0 +1,20 @@
+"""From columns to tensors, and from tensors to frames."""
+
+import apache_beam as beam
+
+from recordbeam.sharding import batches
+from recordbeam.transforms.elements import FrameBatch, TensorBatch
+
+
+class ConvertToRecords(beam.PTransform):
+    """Turns TableBatches into TensorBatches: it sets bad rows aside, and chooses channels."""
+
+    def expand(self, parsed: beam.PCollection) -> beam.PCollection:
+        return parsed | beam.FlatMap(batches.convert_batch).with_output_types(TensorBatch)
+
+
+class FrameRecordIO(beam.PTransform):
+    """Turns TensorBatches into FrameBatches: Record messages in RecordIO frames."""
+
+    def expand(self, converted: beam.PCollection) -> beam.PCollection:
+        return converted | beam.Map(batches.frame_batch).with_output_types(FrameBatch)

@@ -1,0 +1,147 @@
+"""Where runners differ: reaching their workers, and every workaround for Dask.
+
+On Dask, tagged outputs and a second leaf branch are silently wrong, a collection that is used
+twice is computed twice, Reshuffle does nothing, and steps are not fused. So a job is one chain.
+"""
+
+import contextlib
+import warnings
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+
+import recordbeam
+from recordbeam.errors import RecordbeamWarning
+from recordbeam.planning.job import Job
+from recordbeam.planning.stages import TaskGroup
+from recordbeam.sharding import batches
+from recordbeam.sharding.write import BundleWriter, ShardFile
+from recordbeam.storage import credentials
+from recordbeam.storage.files import Storage
+
+_LOCAL = ("SwitchingDirectRunner", "BundleBasedDirectRunner", "FnApiRunner")
+
+
+def _is_local(pipeline: beam.Pipeline) -> bool:
+    return type(pipeline.runner).__name__ in _LOCAL
+
+
+def _is_dask(pipeline: beam.Pipeline) -> bool:
+    return type(pipeline.runner).__name__ == "DaskRunner"
+
+
+def version_check(who: str = "a worker") -> Callable[[], None]:
+    """A closure, which pickles by value. So it runs with any version of the package, or none."""
+    wanted = recordbeam.__version__
+
+    def check() -> None:
+        import importlib.util
+
+        found = "no recordbeam"
+        if importlib.util.find_spec("recordbeam"):
+            found = f"recordbeam {importlib.import_module('recordbeam').__version__}"
+        if found != f"recordbeam {wanted}":
+            raise RuntimeError(
+                f"{who} has {found}, but the job was started with {wanted}. Install the same "
+                "version on the workers."
+            )
+
+    return check
+
+
+class Once(beam.PTransform):
+    """Gives this one element, once a remote worker has been seen to have this version.
+
+    The shuffle in between keeps everything else out of the checking stage, since another version
+    might not even unpickle it. On Dask, the first Create fixes how many tasks run at a time.
+    """
+
+    def __init__(self, element: Any) -> None:
+        super().__init__()
+        self._element = element
+
+    def expand(self, root: beam.pvalue.PBegin) -> beam.PCollection:
+        lanes, check = 1, version_check()
+        if _is_dask(root.pipeline):
+            lanes = root.pipeline.options.get_all_options().get("npartitions") or 1
+
+        def checked(_: int) -> tuple[int, None]:
+            check()
+            return 0, None
+
+        seed = root | beam.Create(range(lanes), reshuffle=False)
+        if not _is_local(root.pipeline):
+            seed = seed | "CheckVersion" >> beam.Map(checked) | beam.GroupByKey()
+        return seed | "Give" >> beam.Map(_second, self._element).with_output_types(Any)
+
+
+def _second(_: Any, element: Any) -> Any:
+    return element
+
+
+class Spread(beam.PTransform):
+    """Deals out elements that have a `number` to the workers."""
+
+    def expand(self, numbered: beam.PCollection) -> beam.PCollection:
+        if not _is_dask(numbered.pipeline):
+            return numbered | beam.Reshuffle()
+        return numbered | beam.Map(_by_number) | beam.GroupByKey() | beam.FlatMap(_values)
+
+
+def _by_number(element: Any) -> tuple[int, Any]:
+    return element.number, element
+
+
+def _values(group: tuple[int, Iterable[Any]]) -> Iterable[Any]:
+    return group[1]
+
+
+def fused(groups: beam.PCollection, chain: beam.PTransform) -> beam.PCollection:
+    """`chain` goes from ParseShards to WriteShards. Dask would hold each step's whole output."""
+    if _is_dask(groups.pipeline):
+        return groups | "ParseToWrite" >> beam.FlatMap(_write_group)
+    return groups | chain
+
+
+def _write_group(group: TaskGroup) -> Iterator[ShardFile]:
+    writer = BundleWriter(group.job)
+    try:
+        for parsed in batches.parse_group(group):
+            for converted in batches.convert_batch(parsed):
+                yield from writer.add(batches.frame_batch(converted))
+    finally:
+        writer.discard()
+
+
+def warn_of_secrets(storage: Storage) -> None:
+    if names := credentials.withheld(storage.options):
+        warnings.warn(
+            f"the storage options {', '.join(names)} may be secret, so they are not sent to the "
+            "workers. Give the workers their own: a role, or their environment.",
+            RecordbeamWarning,
+            stacklevel=2,
+        )
+
+
+def lend_secrets(pipeline: beam.Pipeline, job: Job, storage: Storage) -> None:
+    """To the workers in this process, for as long as the pipeline exists."""
+    if not _is_local(pipeline):
+        warn_of_secrets(storage)
+    held = contextlib.ExitStack()
+    held.enter_context(job.monitored(storage, retries=not _is_local(pipeline)))
+    weakref.finalize(pipeline, held.close)
+
+
+def displayed(options: dict[str, Any]) -> dict[str, str]:
+    return {name: credentials.redact(str(value))[:500] for name, value in options.items()}
+
+
+class WithStorage(beam.PTransform):
+    """Beam may pickle a composite transform into the job graph. Its secrets stay out of that."""
+
+    _storage: Storage
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_storage"}

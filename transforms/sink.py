@@ -1,0 +1,114 @@
+"""WriteToRecordIO: any PCollection of rows to a dataset."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.utils.windowed_value import WindowedValue
+
+from recordbeam.errors import UsageError
+from recordbeam.planning import collection, ordering, staged_build
+from recordbeam.planning.job import Job
+from recordbeam.planning.stages import Results
+from recordbeam.planning.staging import Stager
+from recordbeam.planning.start import look_at_output
+from recordbeam.recipe.loading import resolve
+from recordbeam.recipe.options import Recipe
+from recordbeam.transforms import build, portability
+from recordbeam.transforms.stages import Gather, RunStage
+
+_NOT_ROWS = (int, float, str, bytes, bool)
+
+
+class WriteToRecordIO(portability.WithStorage):
+    """Writes a bounded PCollection as a dataset, with any option of `rb.build`.
+
+    Elements are TableBatches, Arrow tables, DataFrames, dicts, `beam.Row`s, named tuples or
+    dataclasses, whose columns take their roles from the options; or `rb.Sample`s or `Record`s,
+    which are stored as they are. The rows are staged under the output's _work/, one schema is
+    settled for all of them, and an ordinary build follows.
+
+    It gives one BuildResult. Nothing is published unless every row is, and retried bundles add no
+    row. Applying it looks at `path` and starts a job there, so the pipeline runs once.
+    """
+
+    def __init__(
+        self,
+        path: Any,
+        *,
+        label: Any = None,
+        features: Any = None,
+        id: Any = None,
+        like: Any = None,
+        recipe: Any = None,
+        var: Any = None,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        named = {"output": path, "label": label, "features": features, "id": id, "like": like}
+        self._recipe, self._storage = resolve(recipe, var, {**options, **named})
+        if not self._recipe.output:
+            raise UsageError("WriteToRecordIO needs the path of its output folder.")
+        build.refuse_launcher_options(self._recipe)
+        staged_build.refuse_file_options(self._recipe, "WriteToRecordIO")
+        collection.check_options(self._recipe)
+
+    def display_data(self) -> dict[str, str]:
+        return portability.displayed(self._recipe.given())
+
+    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        _require_rows(rows)
+        storage = self._storage
+        output = look_at_output(storage, self._recipe)
+        assert output is not None
+        recipe, specs = collection.prepare(storage, self._recipe, output)
+        stages = ("count", "fit") if recipe.stratify else ("fit",)
+        job = replace(Job.start(storage, output), stages=stages)
+        portability.lend_secrets(rows.pipeline, job, storage)
+        if not rows.windowing.is_default():
+            rows |= beam.WindowInto(beam.window.GlobalWindows(), trigger=None)
+        staged = rows | "StageRows" >> beam.ParDo(_Stage(job, recipe, specs))
+        even_if_empty = rows.pipeline | portability.Once(Results(job))
+        jobs = (
+            (staged, even_if_empty)
+            | beam.Flatten()
+            | Gather(collection.StageRows())
+            | "SettleSchema" >> beam.Map(collection.settle)
+        )
+        if ordering.needs_order(recipe):
+            jobs |= "OrderRows" >> RunStage(ordering.OrderStage())
+        jobs |= "Plan" >> beam.Map(collection.plan, recipe, self._recipe)
+        passes = collection.merge_passes(job) if recipe.shuffle else 0
+        return build.written(build.task_groups(jobs, job)) | build.FinishBuild(passes)
+
+
+def _require_rows(rows: Any) -> None:
+    if not isinstance(rows, beam.PCollection):
+        raise UsageError("WriteToRecordIO takes a PCollection. To read files, use BuildDataset.")
+    if not rows.is_bounded:
+        raise UsageError("WriteToRecordIO publishes once, so it needs a bounded PCollection.")
+    if rows.element_type in _NOT_ROWS:
+        raise UsageError(
+            "WriteToRecordIO takes rows with named columns, or samples, not "
+            f"{rows.element_type.__name__}."
+        )
+
+
+class _Stage(beam.DoFn):
+    def __init__(self, job: Job, recipe: Recipe, specs: list[str]) -> None:
+        self._job = job
+        self._recipe = recipe
+        self._specs = specs
+
+    def start_bundle(self) -> None:
+        job, recipe = self._job, self._recipe
+        by_content = ordering.needs_order(recipe)
+        self._stager = Stager(job.storage, job.output, recipe, self._specs, by_content=by_content)
+
+    def process(self, element: Any) -> None:
+        self._stager.add(element)
+
+    def finish_bundle(self) -> Iterator[WindowedValue]:
+        if (staged := self._stager.finish()).parts:
+            yield beam.window.GlobalWindows.windowed_value(Results(self._job, [(0, staged)]))
