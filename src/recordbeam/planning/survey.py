@@ -11,7 +11,7 @@ from recordbeam.errors import UsageError
 from recordbeam.features.state import State
 from recordbeam.features.words import stop_words_of
 from recordbeam.formats.images.listing import Listing, list_images
-from recordbeam.formats.inputs import list_inputs, no_rows
+from recordbeam.formats.inputs import find_inputs, list_inputs, no_rows
 from recordbeam.formats.reader import Input
 from recordbeam.planning import frozen
 from recordbeam.recipe.options import DATASET_OPTIONS, Recipe
@@ -111,10 +111,11 @@ def survey(
     recipe = with_absolute_paths(given)
     recipe = replace(recipe, inputs=input_paths(recipe))
     stop_words = stop_words_of(storage, recipe)
+    warnings: list[str] = []
     if staged:
         recipe, inputs = replace(recipe, format=staged.format), staged.inputs
     else:
-        inputs = _list_channels(storage, given, recipe)
+        inputs, warnings = _list_channels(storage, given, recipe)
     recipe, state = frozen.recall(storage, recipe, inputs, previous, stop_words)
     images = list_images(storage, recipe, inputs, state.classes if state else None)
     return Survey(
@@ -124,29 +125,36 @@ def survey(
         labels=None if images else _labels_file(storage, recipe),
         schema=_schema(storage, recipe),
         frozen=state,
+        warnings=warnings,
         stop_words=stop_words,
     )
 
 
-def _list_channels(storage: Storage, given: Recipe, recipe: Recipe) -> list[Input]:
-    """The files of each channel. Beside --channel, those of the plain INPUTs are for training."""
+def _list_channels(
+    storage: Storage, given: Recipe, recipe: Recipe
+) -> tuple[list[Input], list[str]]:
+    """The files of each channel, and warnings. Beside --channel, plain INPUTs are `train`."""
     if not recipe.inputs:
         raise UsageError("there is no input. Name a file, a folder or a glob.")
     channels = [("train" if given.channels else "", given.inputs), *given.channels.items()]
     inputs: list[Input] = []
+    warnings: list[str] = []
+    is_split = bool(given.channels or given.channel_by)
     first = 0  # The position of the channel's first path among all.
     for channel, paths in channels:
         if not paths:
             continue
-        found = list_inputs(storage, [absolute(path) for path in paths])
-        found = [input for input in found if not _has_other_role(recipe, input.file.url)]
+        urls = [absolute(path) for path in paths]
+        listed = find_inputs(storage, urls, output=recipe.output, channels=is_split)
+        warnings += listed.warnings
+        found = [input for input in listed.inputs if not _has_other_role(recipe, input.file.url)]
         if not found:
             raise no_rows(shown(absolute(paths[0])))
         if channel:
             found = [_in_channel(input, channel, first) for input in found]
         inputs += found
         first += len(paths)
-    return inputs
+    return inputs, warnings
 
 
 def _in_channel(input: Input, channel: str, first: int) -> Input:
@@ -155,9 +163,7 @@ def _in_channel(input: Input, channel: str, first: int) -> Input:
 
 
 def _has_other_role(recipe: Recipe, url: str) -> bool:
-    """Whether a file in an input folder is the build's own output, or one that an option names."""
-    if recipe.output and url.startswith(f"{recipe.output}/"):
-        return True
+    """Whether a file in an input folder is one that an option names."""
     return url in (
         recipe.labels,
         recipe.schema,
