@@ -12,7 +12,7 @@ def class_count(label: TensorFacts, classes: list[str] | None) -> int:
     return max(int(label.greatest or 0) + 1, len(classes or ()))
 
 
-def check_target(
+def check_prediction_label(
     rules: Rules, facts: Facts, objective: str | None, classes: list[str] | None
 ) -> tuple[str | None, list[Finding]]:
     """For an algorithm that predicts one label: its objective, given or guessed, and the faults."""

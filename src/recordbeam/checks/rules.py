@@ -21,7 +21,11 @@ from recordbeam.checks.facts import Facts
 from recordbeam.checks.feature_rules import check_features
 from recordbeam.checks.findings import Finding
 from recordbeam.checks.hyperparameters import hyperparameters_for
-from recordbeam.checks.label_rules import check_anomalies, check_image_labels, check_target
+from recordbeam.checks.label_rules import (
+    check_anomalies,
+    check_image_labels,
+    check_prediction_label,
+)
 from recordbeam.errors import UsageError
 from recordbeam.storage.urls import shown
 
@@ -97,7 +101,7 @@ def judge(
     facts = functools.reduce(Facts.merge, (channel.facts for channel in channels.values()))
     findings = [*check_channels(rules, channels, dataset), *check_features(rules, facts)]
     if rules.labels == "target":
-        objective, found = check_target(rules, facts, objective, classes)
+        objective, found = check_prediction_label(rules, facts, objective, classes)
         findings += found
     elif objective:
         findings.append(Finding(WARNING, "has no objective to choose, so --objective is ignored."))

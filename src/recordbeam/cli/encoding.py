@@ -51,6 +51,7 @@ def encode(
       recordbeam encode out new.csv --to csv
     """
     from recordbeam import encoding
+    from recordbeam.dataset.guard import check_target
     from recordbeam.storage.files import Storage
     from recordbeam.storage.urls import absolute
 
@@ -58,7 +59,9 @@ def encode(
     if to or as_json:
         form = (to or "json").lower()
     storage = Storage(storage_option)
-    if not output and form == "protobuf" and sys.stdout.isatty():
+    if output:
+        check_target(storage, absolute(output), [] if input == "-" else [input])
+    elif form == "protobuf" and sys.stdout.isatty():
         raise UsageError("protobuf is not for a terminal. Give -o FILE, or another form with --to.")
     rows = sys.stdin.buffer.read() if input == "-" else input
     given = {name: value for name, value in flags.items() if value not in (None, [])}

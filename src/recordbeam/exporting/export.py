@@ -3,7 +3,7 @@
 import posixpath
 from typing import Any
 
-from recordbeam.dataset.channels import refuse_as_output
+from recordbeam.dataset.guard import check_target
 from recordbeam.dataset.locate import PathLike, locate
 from recordbeam.errors import UsageError
 from recordbeam.exporting.images import write_folder, write_index
@@ -54,7 +54,7 @@ def export(
     if (with_labels or rows) and not join:
         raise UsageError("--with-labels and --rows go with --join DATASET.")
     located = locate(storage, url) if join else locate(storage, url, channel, version)
-    refuse_as_output(target, located)
+    check_target(storage, target, [*located.files, rows] if rows else located.files)
     if join:
         _require_table(url, format)
         source = joined_source(
