@@ -162,6 +162,7 @@ def test_ctrl_c_cancels_the_job(build, dataflow):
         finally:
             launcher.kill()
     assert launcher.returncode == 130 and "the Dataflow job job-1 was cancelled" in printed
+    assert "job-1: https://console.cloud.google.com/dataflow/jobs/r/job-1?project=p" in printed
     (cancel,) = [json.loads(body) for method, _, body in dataflow.calls if method == "PUT"]
     assert cancel["requestedState"] in ("JOB_STATE_CANCELLED", 5)
     assert Storage(build.options).tree(f"{build.url}/out") == {}
