@@ -44,7 +44,8 @@ class Blocks:
 
     def features(self, tensor: str, names: list[str]) -> list[Block]:
         """In the columns' order. The hashed ones share one block at the end."""
-        blocks, hashed = [], []
+        blocks = []
+        hashed = []
         for name in names:
             steps = {step: own[name] for step, own in self._steps.items() if name in own}
             if steps.keys().isdisjoint(TEXT_ROLES):
@@ -67,7 +68,8 @@ class Blocks:
         return blocks
 
     def _text(self, name: str, steps: dict[str, Any]) -> Block:
-        recipe, column = self._recipe, self._columns[name]
+        recipe = self._recipe
+        column = self._columns[name]
         role, *others = steps
         fill = steps.get("fill")
         if role in _FILLED_WITH_A_CATEGORY and fill != "mean":
@@ -145,7 +147,8 @@ class Blocks:
 
     def labels(self, names: list[str], *, main: bool) -> list[Block]:
         """--classes and --positive are for the `main` tensor."""
-        recipe, blocks = self._recipe, []
+        recipe = self._recipe
+        blocks = []
         for name in names:
             column = self._columns[name]
             asked = main and (recipe.classes or recipe.positive) and column.kind != "vector"

@@ -73,7 +73,8 @@ def _are_numbers(words: pa.ChunkedArray) -> Array:
 
 def with_classes(state: State, encoder: Classes, counts: pa.Table) -> State:
     """The state with the label's classes, or with a label of numbers if it turns out to be one."""
-    block, words = encoder.block, counts["word"].to_pylist()
+    block = encoder.block
+    words = counts["word"].to_pylist()
     if block.numeric or encoder.advice.packed or not _mostly_numbers(counts):
         return replace(state, classes=in_order(words, numeric=block.numeric))
     is_number = _are_numbers(pc.replace_substring(counts["word"], ",", "."))

@@ -110,7 +110,8 @@ class Converter:
             self.wanted[name] = "text"
 
     def _encoder(self, blocks: list[Block], dtype: str, *, label: bool) -> Encoder:
-        kind, state = blocks[0].kind, self.state
+        kind = blocks[0].kind
+        state = self.state
         if kind in ("number", "vector"):
             exact = label and self._class_ids
             return Numbers(blocks, dtype, self._advice, label=label, exact=exact)

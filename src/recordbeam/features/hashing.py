@@ -1,4 +1,4 @@
-"""Stable hashes of text and of row numbers, and the hashed block of features."""
+"""Stable hashes of text, and the hashed block of features."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ import pyarrow as pa
 import xxhash
 
 from recordbeam import native
-from recordbeam.features.cells import buffers
+from recordbeam.features.cells import buffers, is_empty
 from recordbeam.wire.rows import Stack, key_dtype
 from recordbeam.wire.spans import Array, offsets_of
 
@@ -16,7 +16,8 @@ _CACHED_CELLS = 2**17
 
 def hash_cells(cells: pa.Array, prefix: bytes) -> Array:
     """xxh3-64 of the prefix and each cell's UTF-8. The cells are strings with no nulls."""
-    stored, hashes = buffers(cells), np.zeros(len(cells), np.uint64)
+    stored = buffers(cells)
+    hashes = np.zeros(len(cells), np.uint64)
     if loops := native.loops():
         loops.hash_text(prefix, stored.data, stored.offsets, hashes)
     if not hashes.all():  # The C loop leaves long cells to the library.
@@ -25,21 +26,10 @@ def hash_cells(cells: pa.Array, prefix: bytes) -> Array:
     return hashes
 
 
-def salt(*parts: object) -> np.uint64:
-    return np.uint64(xxhash.xxh3_64_intdigest("\0".join(map(str, parts)).encode(errors="replace")))
-
-
-def mix(numbers: Array) -> Array:
-    """SplitMix64's output for each counter: a bijection on uint64 that looks random."""
-    z = numbers * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(z ^ z >> np.uint64(31))
-
-
 def hashed_block(columns: Mapping[str, pa.Array], buckets: int) -> Stack:
     """Counts at xxh3-64(column name, NUL, cell) modulo `buckets`. An empty cell adds nothing."""
-    count, step = len(next(iter(columns.values()))), max(_CACHED_CELLS // len(columns), 1)
+    count = len(next(iter(columns.values())))
+    step = max(_CACHED_CELLS // len(columns), 1)
     parts = [
         _hash_rows({name: cells.slice(start, step) for name, cells in columns.items()}, buckets)
         for start in range(0, max(count, 1), step)
@@ -51,16 +41,17 @@ def _hash_rows(columns: Mapping[str, pa.Array], buckets: int) -> Stack:
     count = len(next(iter(columns.values())))
     by_column = np.empty((len(columns), count), key_dtype(buckets))
     for own, (name, cells) in zip(by_column, columns.items(), strict=True):
-        hashes, offsets = hash_cells(cells, name.encode() + b"\0"), buffers(cells).offsets
+        hashes = hash_cells(cells, name.encode() + b"\0")
         own[:] = (
             hashes % np.uint64(buckets)
             if buckets & (buckets - 1)
             else hashes & np.uint64(buckets - 1)
         )
-        own[offsets[1:] == offsets[:-1]] = buckets  # Sorts last.
+        own[is_empty(cells)] = buckets  # Sorts last.
     table = np.ascontiguousarray(by_column.T)
     table.sort(axis=1)
-    keys, width = table.reshape(-1), len(columns)
+    keys = table.reshape(-1)
+    width = len(columns)
     repeated = np.append(False, keys[1:] == keys[:-1])[: len(keys)]
     repeated[::width] = False
     empty = keys == buckets

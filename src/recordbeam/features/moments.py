@@ -16,7 +16,8 @@ _UNIT = 2**1074  # Every float64 is a whole multiple of 1 / _UNIT.
 
 def _exact_sums(values: Array) -> list[int]:
     """Each column's sum, in units. Each pass splits off high bits that add up without rounding."""
-    totals, rest = [0] * values.shape[1], values.copy()
+    totals = [0] * values.shape[1]
+    rest = values.copy()
     while (top := np.abs(rest).max(axis=0, initial=0)).any():
         anchor = np.ldexp(1.0, np.frexp(top)[1] + len(rest).bit_length() + 1)
         high = (rest + anchor) - anchor

@@ -18,7 +18,8 @@ from recordbeam.wire.rows import Rows, Stack
 
 def as_one(batches: Iterator[TableBatch], input: Input) -> Iterator[TableBatch]:
     """A whole file as one batch."""
-    parts, size = [], 0
+    parts = []
+    size = 0
     for batch in batches:
         parts.append(batch)
         if (size := size + batch.nbytes) > 2 * limits.RECORD_BYTES:
@@ -60,7 +61,8 @@ def as_sequence(steps: Rows, whole: Sequence[str]) -> Rows:
             stack.values.reshape(1, -1), shape=(len(stack), *(stack.shape or (stack.size,)))
         )
 
-    first, record = steps.take(slice(0, 1)), steps.map(stacked)
+    first = steps.take(slice(0, 1))
+    record = steps.map(stacked)
     return Rows(
         1, record.features, {**record.labels, **{n: first.labels[n] for n in whole}}, first.uids
     )

@@ -8,7 +8,8 @@ from recordbeam.features.state import State
 
 def side_channels(state: State, algorithm: str | None) -> dict[str, dict[str, bytes]]:
     """The files of each channel, by name, from a fitted state."""
-    tensors, channels = state.columns.features, {}
+    tensors = state.columns.features
+    channels = {}
     values = tensors.get("values", [])
     if algorithm == "ntm" and any(block.kind == "words" for block in values):
         channels["auxiliary"] = {"vocab.txt": _word_list(values)}

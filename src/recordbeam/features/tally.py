@@ -101,7 +101,8 @@ class Tally:
 
     def add(self, other: Tally) -> None:
         if not self.rows_written:
-            self.features, self.labels = other.features, other.labels
+            self.features = other.features
+            self.labels = other.labels
         elif other.rows_written:
             self.features = _joined(self.features, other.features)
             self.labels = _joined(self.labels, other.labels)

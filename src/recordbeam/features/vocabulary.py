@@ -43,7 +43,8 @@ class Vocabulary:
 
     def find(self, cells: pa.Array) -> Array:
         """Each cell's position, or the number of categories if it is not one of them."""
-        unseen, hashes = len(self._words) - 1, hash_cells(cells, b"\0")
+        unseen = len(self._words) - 1
+        hashes = hash_cells(cells, b"\0")
         at = self._home(hashes)
         found = self._slots[at]
         rows = np.flatnonzero((self._hashes[found] != hashes) & (found != unseen))

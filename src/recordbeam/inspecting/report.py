@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from recordbeam.dataset import manifest as manifests
-from recordbeam.dataset.channels import find_channels, refuse_as_output
+from recordbeam.dataset.channels import find_channels
 from recordbeam.dataset.columns import UNSEEN, Block, Columns, columns_of
+from recordbeam.dataset.guard import check_target
 from recordbeam.dataset.locate import Located, PathLike
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import NoInputError
@@ -53,7 +54,7 @@ def write_report(
         )
         for name in names
     ]
-    refuse_as_output(target, channels[0])
+    check_target(storage, target, [file for own in channels for file in own.files])
     labels, features = profile(storage, channels)
     statistics = snapshot.meta(storage, "statistics") or {}
     page = document(

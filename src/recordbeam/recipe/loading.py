@@ -68,7 +68,8 @@ def make_recipe(options: Mapping[str, Any]) -> Recipe:
         recipe = _adapter().validate_python(named)
     except ValidationError as error:
         first = error.errors()[0]
-        name, reason = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+        name = str(first["loc"][0])
+        reason = first["msg"].removeprefix("Value error, ")
         raise UsageError(f"{flag(name)} {named[name]!r:.80}: {reason}.") from None
     except TypeError as error:
         raise UsageError(f"an option has the wrong type: {error}.") from None
