@@ -29,13 +29,15 @@ _IN_THE_PLAN = (
     "stop_words",
     "index_base",
     "feature_dim",
+    *group("Rows"),
 )  # By content, not by name.
 _ONLY_FOR_WRITING = ("shuffle", "shard_size")
 
 
 def plan_key(stage: str, plan: Plan) -> str:
     """Of all that a task's result depends on, but for the task."""
-    recipe, layout = plan.recipe, plan.layout
+    recipe = plan.recipe
+    layout = plan.input_layout
     left_out = [*_NOT_FOR_TASKS, *_IN_THE_PLAN]
     if stage != "write":
         left_out += _ONLY_FOR_WRITING

@@ -28,6 +28,7 @@ def convert(
 ) -> tuple[list[str], Iterator[TensorBatch]]:
     """The channels that its rows can go to, and one TensorBatch or several."""
     with _located(task):
+        batch = plan.preparer.apply(batch, task.input)
         batch, names = split.channel_names(plan, task.input, batch)
         choose = functools.partial(split.choose, plan, task.input, names, classes_before)
         parts = to_tensors(batch, plan.converter, names, choose)
@@ -41,6 +42,7 @@ def convert(
 def clean(storage: Storage, plan: Plan, task: Task, batch: TableBatch) -> tuple[Cleaned, list[str]]:
     """The first half of `convert`, which needs nothing fitted, and the batch's channels."""
     with _located(task):
+        batch = plan.preparer.apply(batch, task.input)
         batch, names = split.channel_names(plan, task.input, batch)
         cleaned = plan.converter.clean(batch)
     if plan.recipe.max_bad_rows == "0":

@@ -36,7 +36,7 @@ def scanned(storage: Storage, build: Build, tasks: list[Task]) -> tuple[Plan, li
     if not scans:
         return build.plan, tasks
     layout, tasks = scan.settle(source, tasks, scans)
-    return scan.plan_again(build.plan, layout, build.frozen), tasks
+    return scan.plan_again(storage, build.plan, layout, build.frozen), tasks
 
 
 class Inputs:

@@ -9,11 +9,14 @@ from recordbeam.dataset.locate import find_dataset
 from recordbeam.dataset.manifest import read_entry
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import UsageError
-from recordbeam.features.roles import apply_state, selector_of
+from recordbeam.features.roles import apply_state
 from recordbeam.features.state import State
 from recordbeam.formats.format import Format
 from recordbeam.formats.reader import Input, Layout
 from recordbeam.formats.registry import input_format
+from recordbeam.formats.source import Source
+from recordbeam.preparing.planner import plan_like, plan_next_version
+from recordbeam.preparing.steps import Steps
 from recordbeam.recipe.loading import make_recipe
 from recordbeam.recipe.options import STATE_OPTIONS, Recipe, flag, group
 from recordbeam.storage.files import Storage
@@ -104,6 +107,26 @@ def _differs(name: str, recipe: Recipe, where: str, was: object) -> UsageError:
     return UsageError(f"{flag(name)} differs from that of {where} ({was}). {remedy}.")
 
 
+def in_its_spelling(state: State, source: Source) -> Source:
+    """With the columns named as the state names them, whatever their letter case in the input."""
+    layout = source.layout
+    selector = layout.selector()
+    read = [name for step in state.steps for name in step.reads]
+    names = {
+        selector.named(name): name for name in (*state.input_columns, *read, *state.used_columns)
+    }
+    columns = [replace(own, name=names.get(own.name, own.name)) for own in layout.columns]
+    return replace(source, layout=replace(layout, columns=columns))
+
+
+def steps_under(state: State, source: Source, first: Input) -> tuple[Steps, Layout]:
+    """The row steps for new input, and the columns after them."""
+    if not source.recipe.like:
+        return plan_next_version(source, first, state.steps, state.used_columns)
+    asked = [name for name in state.feature_columns if name not in state.target_columns]
+    return plan_like(source, first, state.steps, asked, state.used_columns)
+
+
 def apply(
     state: State, recipe: Recipe, layout: Layout, where: str
 ) -> tuple[State, Layout, list[str]]:
@@ -120,7 +143,7 @@ def apply(
     elif recipe.like and not layout.packed:
         labels = None
     state, layout, ignored = apply_state(state, layout, where, labels=labels, recipe=recipe)
-    dropped = selector_of(layout).select([*recipe.drop, recipe.channel_by or ""], None)
+    dropped = layout.selector().select([*recipe.drop, recipe.channel_by or ""], None)
     ignored = [name for name in ignored if name not in dropped]
     if not (layout.table and ignored):
         return state, layout, []

@@ -9,12 +9,14 @@ from typing import Any
 
 from recordbeam.errors import DataError, UsageError
 from recordbeam.features.converter import Converter
-from recordbeam.features.roles import assign_roles, selector_of
+from recordbeam.features.roles import assign_roles
 from recordbeam.features.state import State
 from recordbeam.formats.reader import Input, Layout, Wanted
 from recordbeam.formats.source import Source
 from recordbeam.machine import keep_freed_pages
 from recordbeam.planning import frozen
+from recordbeam.preparing.planner import plan_steps
+from recordbeam.preparing.preparer import Preparer, used_steps
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import Storage
 from recordbeam.wire.codec import CONTENT_TYPE
@@ -26,9 +28,10 @@ class Plan:
     """It never changes. A stage that learns something makes a new one."""
 
     recipe: Recipe
-    layout: Layout
+    input_layout: Layout  # As the reader knows it.
+    layout: Layout  # After the row steps.
     state: State
-    where: str  # The first input, for messages.
+    first: Input  # The first that has any bytes.
     labels: Input | None = None
     schema: dict[str, Any] | None = None
     refitted: bool = True  # False under a frozen state.
@@ -37,6 +40,10 @@ class Plan:
 
     def __getstate__(self) -> dict[str, Any]:
         return {own.name: getattr(self, own.name) for own in fields(self)}
+
+    @property
+    def where(self) -> str:
+        return self.first.shown
 
     @property
     def content_type(self) -> str:
@@ -50,13 +57,13 @@ class Plan:
         """What reads its tasks. It is made once, since it holds the --labels file."""
         if not self._sources:
             keep_freed_pages()
-            self._sources.append(Source(storage, self.recipe, self.layout, self.labels))
+            self._sources.append(Source(storage, self.recipe, self.input_layout, self.labels))
         return self._sources[0]
 
     @functools.cached_property
     def split_columns(self) -> list[str]:
         """The columns that decide a row's channel."""
-        selector = selector_of(self.layout)
+        selector = self.layout.selector()
         if not self.recipe.channel_by:
             return selector.select(self.recipe.split_by, "--split-by")
         names = selector.select([self.recipe.channel_by], "--channel-by")
@@ -83,13 +90,17 @@ class Plan:
             folders=[column.name for column in self.layout.columns if column.folder],
         )
 
+    @functools.cached_property
+    def preparer(self) -> Preparer:
+        return Preparer(self.state.steps, self.converter.wanted, self.recipe)
+
     @property
     def wanted(self) -> Wanted:
-        """The columns to read, each with the kind that its role needs."""
-        return self.converter.wanted
+        """The columns to read, each with the kind that its role and the row steps need."""
+        return self.preparer.wanted
 
     def _names_of(self, schema_names: list[str]) -> list[str]:
-        selector = selector_of(self.layout)
+        selector = self.layout.selector()
         names = [name for name in map(selector.named, schema_names) if name]
         if len(names) < len(schema_names) or set(self.layout.names) - set(names):
             raise DataError(
@@ -103,35 +114,40 @@ class Plan:
 
 
 def make_plan(
-    recipe: Recipe,
-    layout: Layout,
-    where: str,
+    source: Source,
+    first: Input,
     state: State | None = None,
     *,
-    labels: Input | None = None,
     schema: dict[str, Any] | None = None,
     stop_words: Sequence[str] = (),
 ) -> Plan:
-    """Gives the columns their roles, from the options or from a frozen `state`.
+    """Plans the row steps and gives the columns their roles, from the options or a frozen `state`.
 
     It raises whatever can be known to be wrong before a row is read.
     """
+    recipe = source.recipe
     refitted = state is None
     warnings: list[str] = []
     if state is None:
-        state = assign_roles(recipe, layout, where, stop_words=stop_words)
+        steps, layout = plan_steps(source, first)
+        state = assign_roles(recipe, layout, first.shown, stop_words=stop_words)
     else:
-        state, layout, warnings = frozen.apply(state, recipe, layout, where)
+        source = frozen.in_its_spelling(state, source)
+        steps, layout = frozen.steps_under(state, source, first)
+        state, layout, warnings = frozen.apply(state, recipe, layout, first.shown)
     plan = Plan(
         recipe=recipe,
+        input_layout=source.layout,
         layout=layout,
         state=state,
-        where=where,
-        labels=labels,
+        first=first,
+        labels=source.labels,
         schema=schema,
         refitted=refitted,
         warnings=warnings,
     )
+    if steps or state.steps:
+        plan = replace(plan, state=replace(state, steps=used_steps(steps, plan.converter.wanted)))
     tensors = plan.converter.state.columns.labels
     widths = [block.width for block in tensors.get("values") or next(iter(tensors.values()), [])]
     if recipe.stratify and widths != [1] and not (widths and layout.packed):

@@ -15,6 +15,7 @@ from recordbeam.planning.job import Job
 from recordbeam.planning.parse import unchanged
 from recordbeam.planning.plan import Plan, make_plan
 from recordbeam.planning.stages import KeyedTask, Report, Stage, keyed_tasks
+from recordbeam.storage.files import Storage
 
 
 def scan(source: Source, task: Task) -> Scan:
@@ -36,13 +37,14 @@ def settle(
     return source.reader.settle(source.layout, [scans[n] for n in sorted(scans)]), exact
 
 
-def plan_again(plan: Plan, layout: Layout, frozen: State | None) -> Plan:
+def plan_again(storage: Storage, plan: Plan, layout: Layout, frozen: State | None) -> Plan:
+    """If the scan has changed the layout."""
+    if layout == plan.input_layout:
+        return plan
     fresh = make_plan(
-        plan.recipe,
-        layout,
-        plan.where,
+        replace(plan.source(storage), layout=layout),
+        plan.first,
         frozen,
-        labels=plan.labels,
         schema=plan.schema,
         stop_words=plan.state.stop_words or (),
     )
@@ -65,5 +67,5 @@ class ScanStage(Stage):
         layout, tasks = settle(plan.source(job.storage), job.load_tasks(), dict(results))
         job.save("tasks-scan", tasks, list[Task])
         frozen = None if plan.refitted else job.load("frozen", State)
-        job = job.with_plan(self.name, plan_again(plan, layout, frozen))
+        job = job.with_plan(self.name, plan_again(job.storage, plan, layout, frozen))
         return replace(job, tasks_name="tasks-scan")

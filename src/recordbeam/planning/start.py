@@ -92,15 +92,9 @@ def plan_build(storage: Storage, survey: Survey, output: Output | None = None) -
     selection = source.reader.select(listing.inputs)
     tasks = listing.tasks or list(source.reader.tasks(selection.inputs))
     empty = [input for input in selection.inputs if not input.file.size]
-    where = next((input for input in selection.inputs if input.file.size), listing.inputs[0]).shown
+    first = next((input for input in selection.inputs if input.file.size), listing.inputs[0])
     plan = make_plan(
-        recipe,
-        source.layout,
-        where,
-        survey.frozen,
-        labels=survey.labels,
-        schema=survey.schema,
-        stop_words=survey.stop_words,
+        source, first, survey.frozen, schema=survey.schema, stop_words=survey.stop_words
     )
     classes = listing.classes or selection.classes
     if classes and not (plan.state.classes or plan.state.positive):
@@ -128,7 +122,7 @@ def plan_build(storage: Storage, survey: Survey, output: Output | None = None) -
 def describe(storage: Storage, survey: Survey) -> Source:
     listing = survey.listing
     if listing.layout:
-        return Source(storage, survey.recipe, listing.layout)
+        return Source(storage, survey.recipe, listing.layout, survey.labels)
     known = survey.frozen.known_columns if survey.frozen else []
     if survey.schema and not known:
         known = [[column["name"] for column in survey.schema["columns"]]]

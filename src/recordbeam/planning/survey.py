@@ -45,6 +45,7 @@ class Survey:
     recorded: dict[str, Any]
     listing: Listing
     labels: Input | None = None
+    lookups: list[Input] = field(default_factory=list)
     schema: dict[str, Any] | None = None
     frozen: State | None = None  # From --like or the last version.
     lent: Lent | None = None
@@ -54,7 +55,7 @@ class Survey:
     @property
     def files(self) -> list[File]:
         """Every file that the records are made from."""
-        files = [input.file for input in self.listing.inputs]
+        files = [input.file for input in (*self.listing.inputs, *self.lookups)]
         if self.labels:
             files.append(self.labels.file)
         for task in self.listing.tasks:
@@ -123,6 +124,7 @@ def survey(
         recorded=given.given(*DATASET_OPTIONS),
         listing=images or staged or Listing("", inputs),
         labels=None if images else _labels_file(storage, recipe),
+        lookups=list_inputs(storage, [own["file"] for own in recipe.lookup]),
         schema=_schema(storage, recipe),
         frozen=state,
         warnings=warnings,

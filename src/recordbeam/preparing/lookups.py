@@ -26,6 +26,7 @@ from recordbeam.preparing.steps import NUMBER, Step
 from recordbeam.recipe.loading import make_recipe
 from recordbeam.recipe.selection import Selector
 from recordbeam.storage.files import Storage
+from recordbeam.storage.urls import shown
 from recordbeam.wording import listed
 
 MOST_ROWS = 1_000_000
@@ -45,6 +46,7 @@ class LookupFile:
 def read_lookup(storage: Storage, lookup: Mapping[str, Any], on: Sequence[str]) -> LookupFile:
     """`lookup` is an item of the recipe's option, and `on` are the input's keys."""
     inputs = list_inputs(storage, [lookup["file"]])
+    file = shown(lookup["file"])
     recipe = make_recipe(lookup["options"])
     try:
         source = Source.describe(storage, recipe, inputs)
@@ -52,10 +54,10 @@ def read_lookup(storage: Storage, lookup: Mapping[str, Any], on: Sequence[str]) 
         raise UsageError(f"--lookup: {error} {_IN_A_RECIPE}") from None
     layout = source.layout
     if not layout.table:
-        raise UsageError(f"--lookup takes a table, but {lookup['file']} is {layout.format}.")
+        raise UsageError(f"--lookup takes a table, but {file} is {layout.format}.")
     named = bool(layout.details.get("header", True) or recipe.columns)
     key_names = _key_names(lookup, on, layout, named)
-    rows = _Rows(source, inputs, lookup["file"])
+    rows = _Rows(source, inputs, file)
     found = {column.name: rows.column(column) for column in layout.columns}
     keys = [_stored_key(*found[name]) for name in key_names]
     _require_unique(keys, rows)
@@ -74,14 +76,14 @@ def _key_names(
 ) -> list[str]:
     selector = Selector(layout.names)
     if lookup["key"]:
-        names = selector.select(lookup["key"], f"--lookup {lookup['file']}")
+        names = selector.select(lookup["key"], f"--lookup {shown(lookup['file'])}")
     elif named:
         names = [own for name in on if (own := selector.named(name)) is not None]
     else:
         names = layout.names[: len(on)]
     if len(names) != len(on):
         raise UsageError(
-            f"--lookup: {lookup['file']} needs a key for each of {listed(on)}, but its columns are "
+            f"--lookup: {shown(lookup['file'])} needs a key for each of {listed(on)}, but its columns are "
             f"{listed(layout.names)}. Name them with `key`. {_IN_A_RECIPE}"
         )
     return names
@@ -90,7 +92,7 @@ def _key_names(
 class _Rows:
     """All the rows of a lookup's files."""
 
-    def __init__(self, source: Source, inputs: Sequence[Input], shown: str) -> None:
+    def __init__(self, source: Source, inputs: Sequence[Input], file: str) -> None:
         wanted = {c.name: "vector" if c.kind == "vector" else "text" for c in source.layout.columns}
         self._batches: list[tuple[Input, TableBatch]] = []
         rows = 0
@@ -103,7 +105,7 @@ class _Rows:
                 size += batch.nbytes
                 if rows > MOST_ROWS or size > MOST_BYTES:
                     raise DataError(
-                        f"--lookup: {shown} is past the limit of {MOST_ROWS:,} rows or "
+                        f"--lookup: {file} is past the limit of {MOST_ROWS:,} rows or "
                         f"{MOST_BYTES // 2**20} MiB. Leave out the rows and columns that are not "
                         "needed, or join it in a DuckDB query and give that to rb.build."
                     )

@@ -242,7 +242,8 @@ class _Planner:
         selector = self._selector()
         on = selector.select(lookup["on"], "--lookup")
         found = lookups.read_lookup(self._source.storage, lookup, on)
-        stem = lookup["file"].rstrip("/").rpartition("/")[2].partition(".")[0]
+        file = lookup["file"].rstrip("/").rpartition("/")[2]
+        stem = file.partition(".")[0]
         names = []
         for column, cells in zip(found.columns, found.cells, strict=True):
             name = column.name
@@ -256,7 +257,7 @@ class _Planner:
         reads = {name: self._type(name) for name in on}
         makes = {name: self._type(name) for name in names}
         table = lookups.dump_table(found.keys, found.cells)
-        self.steps.append(Step("lookup", reads, makes, file=lookup["file"], table=table))
+        self.steps.append(Step("lookup", reads, makes, file=file, table=table))
         self._add_marks(names)
 
     def _compile(self, text: str, option: str, *, condition: bool) -> tuple[dict[str, str], str]:

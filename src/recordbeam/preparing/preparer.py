@@ -65,7 +65,7 @@ class Preparer:
             try:
                 batch = action(batch, input)
             except DataError as error:
-                raise DataError(f"{input.shown}: {step.shown}: {error}") from None
+                raise DataError(f"{step.shown}: {error}") from None
         return batch
 
     def _want(self, name: str, type: str) -> None:

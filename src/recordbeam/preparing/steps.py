@@ -23,7 +23,7 @@ class Step:
     makes: dict[str, str] = field(default_factory=dict)
     expression: str = ""
     marks: list[str] = field(default_factory=list)
-    file: str = ""  # Of a lookup, as the user named it.
+    file: str = ""  # The name of a lookup's file, without its folder.
     table: str = field(default="", repr=False)  # Its rows: see `lookups.py`.
 
     @property
