@@ -53,6 +53,14 @@ def test_multi_hot_takes_lists_of_numbers(tmp_path, name):
     assert x.tolist() == [[1, 1, 0, 0], [1, 0, 0, 0], [1, 0, 1, 0]]
 
 
+def test_lists_are_not_taken_for_their_spelling(tmp_path):
+    path = saved(tmp_path / "a.jsonl", '{"t": ["aa", "bb"], "o": [{"a": 1}], "y": 1}\n')
+    with pytest.raises(rb.DataError, match='"t" .* Encode it with --multi-hot'):
+        load(path, label="y", tokens="t", drop="o")
+    with pytest.raises(rb.DataError, match='"o" .* Leave it out with --drop'):
+        load(path, label="y", multi_hot="t,o")
+
+
 def test_multi_hot_counts_rows_for_min_count_and_fills_empty_lists(tmp_path):
     path = saved(tmp_path / "a.csv", "g,y\na|a|b,0\nb|c,1\n|,0\n,1\n")
     x, _ = load(path, label="y", multi_hot="g", min_count=2, fill="g=none")

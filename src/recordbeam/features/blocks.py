@@ -20,7 +20,8 @@ from recordbeam.wording import listed
 TEXT_ROLES = ("one_hot", "multi_hot", "ordinal", "hash", "words", "tokens")
 STEPS = (*TEXT_ROLES, "fill", *NUMBER_STEPS)
 _FILLED_WITH_A_CATEGORY = ("one_hot", "multi_hot", "ordinal")
-_NEVER_TEXT = r"struct<|map<|binary|rows of text"  # In what a reader says about a column.
+# In what a reader says about a column of another kind.
+_NO_CATEGORY = re.compile("struct<|map<|binary|objects|rows of text|row index")
 
 
 class Blocks:
@@ -80,7 +81,12 @@ class Blocks:
             )
         if column.kind == "vector" and (role != "multi_hot" or column.sparse):
             raise UsageError(f'"{name}" is under {flag(role)}, so it cannot be a list.')
+        lists = column.kind == "other" and "list" in column.about
+        if lists and role in ("ordinal", "words", "tokens"):
+            raise self._not_numbers(column, [])
         if role == "multi_hot":
+            if lists and _NO_CATEGORY.search(column.about):
+                raise self._not_numbers(column, [])
             return Block(name, role, fill=fill, separator=recipe.list_separator)
         if role == "tokens":
             return Block(name, role, None)
@@ -133,7 +139,7 @@ class Blocks:
         )
 
     def _ways_to_encode(self, column: Column) -> str:
-        if column.kind == "other" and re.search(_NEVER_TEXT, column.about):
+        if column.kind == "other" and _NO_CATEGORY.search(column.about):
             return "Leave it out with --drop"
         if column.kind == "other" and "list" in column.about:
             return "Encode it with --multi-hot, or leave it out with --drop"
