@@ -71,8 +71,10 @@ class Once(beam.PTransform):
             check()
             return 0, None
 
-        seed = root | beam.Create(range(lanes), reshuffle=False)
-        if not _is_local(root.pipeline):
+        if _is_local(root.pipeline):
+            seed = root | beam.Impulse()
+        else:
+            seed = root | beam.Create(range(lanes), reshuffle=False)
             seed = seed | "CheckVersion" >> beam.Map(checked) | beam.GroupByKey()
         return seed | "Give" >> beam.Map(_second, self._element).with_output_types(Any)
 
@@ -82,16 +84,16 @@ def _second(_: Any, element: Any) -> Any:
 
 
 class Spread(beam.PTransform):
-    """Deals out elements that have a `number` to the workers."""
+    """Deals out the values of (number, value) pairs to the workers.
+
+    Reshuffle does that most evenly on a cluster. It does nothing on Dask, and the local runner
+    needs no more than a GroupByKey, which takes less time to set up.
+    """
 
     def expand(self, numbered: beam.PCollection) -> beam.PCollection:
-        if not _is_dask(numbered.pipeline):
-            return numbered | beam.Reshuffle()
-        return numbered | beam.Map(_by_number) | beam.GroupByKey() | beam.FlatMap(_values)
-
-
-def _by_number(element: Any) -> tuple[int, Any]:
-    return element.number, element
+        if _is_dask(numbered.pipeline) or _is_local(numbered.pipeline):
+            return numbered | beam.GroupByKey() | beam.FlatMap(_values)
+        return numbered | beam.Values() | beam.Reshuffle()
 
 
 def _values(group: tuple[int, Iterable[Any]]) -> Iterable[Any]:

@@ -74,16 +74,20 @@ class ReadTables(portability.WithStorage):
         return tasks | Spread() | "Read" >> read
 
 
-def _list_tasks(reading: Reading, job: Job) -> list[ReadTask]:
-    return table_reading.list_tasks(job.storage, reading)
+def _numbered(elements: Iterable[Any]) -> list[tuple[int, Any]]:
+    return list(enumerate(elements))
+
+
+def _list_tasks(reading: Reading, job: Job) -> list[tuple[int, Any]]:
+    return _numbered(table_reading.list_tasks(job.storage, reading))
 
 
 def _scan(task: ReadTask, job: Job) -> tuple[int, Any]:
     return 0, table_reading.scanned(job.storage, task)
 
 
-def _settle(scanned: tuple[int, Iterable[Any]], job: Job) -> list[ReadTask]:
-    return table_reading.settled(job.storage, scanned[1])
+def _settle(scanned: tuple[int, Iterable[Any]], job: Job) -> list[tuple[int, Any]]:
+    return _numbered(table_reading.settled(job.storage, scanned[1]))
 
 
 def _read_batches(task: ReadTask, job: Job) -> Iterator[TableBatch]:
@@ -133,8 +137,8 @@ class ReadFromRecordIO(portability.WithStorage):
         )
 
 
-def _list_ranges(job: Job, channel: str | None, range_bytes: int) -> Iterator[ranges.Range]:
-    return ranges.ranges(locate(job.storage, job.output, channel), range_bytes)
+def _list_ranges(job: Job, channel: str | None, range_bytes: int) -> list[tuple[int, Any]]:
+    return _numbered(ranges.ranges(locate(job.storage, job.output, channel), range_bytes))
 
 
 def _read_samples(own: ranges.Range, job: Job) -> Iterator[Sample]:

@@ -16,7 +16,7 @@ from recordbeam.planning.start import look_at_output
 from recordbeam.recipe.loading import resolve
 from recordbeam.recipe.options import Recipe
 from recordbeam.transforms import build, portability
-from recordbeam.transforms.stages import Gather, RunStage
+from recordbeam.transforms.stages import Gather, RunStage, by_run
 
 _NOT_ROWS = (int, float, str, bytes, bool)
 
@@ -69,12 +69,11 @@ class WriteToRecordIO(portability.WithStorage):
         if not rows.windowing.is_default():
             rows |= beam.WindowInto(beam.window.GlobalWindows(), trigger=None)
         staged = rows | "StageRows" >> beam.ParDo(_Stage(job, recipe, specs))
-        even_if_empty = rows.pipeline | portability.Once(Results(job))
+        even_if_empty = rows.pipeline | portability.Once(by_run(Results(job)))
         jobs = (
             (staged, even_if_empty)
-            | beam.Flatten()
-            | Gather(collection.StageRows())
-            | "SettleSchema" >> beam.Map(collection.settle)
+            | beam.Flatten().with_output_types(tuple[str, Any])
+            | "SettleSchema" >> Gather(collection.StageRows())
         )
         if ordering.needs_order(recipe):
             jobs |= "OrderRows" >> RunStage(ordering.OrderStage())
@@ -111,4 +110,6 @@ class _Stage(beam.DoFn):
 
     def finish_bundle(self) -> Iterator[WindowedValue]:
         if (staged := self._stager.finish()).parts:
-            yield beam.window.GlobalWindows.windowed_value(Results(self._job, [(0, staged)]))
+            yield beam.window.GlobalWindows.windowed_value(
+                by_run(Results(self._job, [(0, staged)]))
+            )

@@ -6,6 +6,7 @@ from typing import Any
 import apache_beam as beam
 
 from recordbeam.planning import stages
+from recordbeam.planning.job import Job
 from recordbeam.planning.stages import Results, Stage, TaskGroup
 from recordbeam.transforms.portability import Spread
 
@@ -18,8 +19,11 @@ class HandOut(beam.PTransform):
         self._stage = stage
 
     def expand(self, jobs: beam.PCollection) -> beam.PCollection:
-        groups = beam.FlatMap(stages.hand_out, self._stage).with_output_types(TaskGroup)
-        return jobs | groups | Spread()
+        return jobs | "ListTasks" >> beam.FlatMap(_hand_out, self._stage) | Spread()
+
+
+def _hand_out(job: Job, stage: Stage) -> list[tuple[int, Any]]:
+    return [(group.number, group) for group in stages.hand_out(job, stage)]
 
 
 class MergeResults(beam.CombineFn):
@@ -52,19 +56,27 @@ class MergeResults(beam.CombineFn):
 
 
 class Gather(beam.PTransform):
-    """Waits for all results of a stage, and gives them as one element for each job."""
+    """Waits for all of a stage's results, which come `by_run`, and then finishes the stage."""
 
     def __init__(self, stage: Stage) -> None:
         super().__init__()
         self._stage = stage
 
     def expand(self, results: beam.PCollection) -> beam.PCollection:
-        keyed = results | beam.Map(_by_run).with_output_types(tuple[str, Any])
-        return keyed | beam.CombinePerKey(MergeResults(self._stage)) | beam.Values()
+        merged = results | beam.CombinePerKey(MergeResults(self._stage))
+        return merged | "Finish" >> beam.Map(_finish, self._stage)
 
 
-def _by_run(results: Results) -> tuple[str, Results]:
+def by_run(results: Results) -> tuple[str, Any]:
     return results.job.run, results
+
+
+def _finish(merged: tuple[str, Any], stage: Stage) -> Job:
+    return stage.end(merged[1])
+
+
+def _work(group: TaskGroup, stage: Stage) -> tuple[str, Any]:
+    return by_run(stages.work(group, stage))
 
 
 class RunStage(beam.PTransform):
@@ -76,10 +88,4 @@ class RunStage(beam.PTransform):
 
     def expand(self, jobs: beam.PCollection) -> beam.PCollection:
         stage = self._stage
-        return (
-            jobs
-            | HandOut(stage)
-            | "Work" >> beam.Map(stages.work, stage)
-            | Gather(stage)
-            | "Finish" >> beam.Map(stages.finish, stage)
-        )
+        return jobs | HandOut(stage) | "Work" >> beam.Map(_work, stage) | Gather(stage)

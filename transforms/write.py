@@ -1,17 +1,16 @@
 """From frames to files, and the account of what was written."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.utils.windowed_value import WindowedValue
 
-from recordbeam.planning import stages
-from recordbeam.planning.stages import Results
 from recordbeam.sharding.batches import origin_of
 from recordbeam.sharding.write import BundleWriter, WriteStage
 from recordbeam.transforms.elements import FrameBatch, ShardFile
-from recordbeam.transforms.stages import Gather
+from recordbeam.transforms.stages import Gather, by_run
 
 
 class WriteShards(beam.PTransform):
@@ -28,12 +27,11 @@ class CheckRows(beam.PTransform):
     """Gathers the ShardFiles of each job, accounts for every row, and cuts the shards."""
 
     def expand(self, files: beam.PCollection) -> beam.PCollection:
-        stage = WriteStage()
-        return files | beam.Map(_results) | Gather(stage) | beam.Map(stages.finish, stage)
+        return files | beam.Map(_results) | Gather(WriteStage())
 
 
-def _results(file: ShardFile) -> Results:
-    return file.results
+def _results(file: ShardFile) -> tuple[str, Any]:
+    return by_run(file.results)
 
 
 class _Write(beam.DoFn):

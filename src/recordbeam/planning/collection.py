@@ -57,23 +57,23 @@ class StageRows(Stage):
             total.add(own)
         return replace(results, found=[(0, total)])
 
-
-def settle(results: Results) -> Job:
-    """Stores one layout for all the rows, and their files in an order that no runner changes."""
-    job, total = results.job, Staged()
-    for _, own in results.found:
-        total.add(own)
-    parts = list({part.name: part for part in total.parts}.values())
-    parts.sort(key=lambda part: (part.order, part.file.stamp))
-    try:
-        job.check()
-        job.save(
-            "layout", staged_build.settled_layout(total.seen, parts, staged.UNNUMBERED, job.output)
-        )
-        job.save("staged", parts, list[staged.Part])
-    except CAUGHT as error:
-        return job.failed(error)
-    return job
+    def end(self, results: Results) -> Job:
+        """Stores one layout for all rows, and their files in an order that no runner changes."""
+        job, total = results.job, Staged()
+        for _, own in results.found:
+            total.add(own)
+        parts = list({part.name: part for part in total.parts}.values())
+        parts.sort(key=lambda part: (part.order, part.file.stamp))
+        try:
+            job.check()
+            job.save(
+                "layout",
+                staged_build.settled_layout(total.seen, parts, staged.UNNUMBERED, job.output),
+            )
+            job.save("staged", parts, list[staged.Part])
+        except CAUGHT as error:
+            return job.failed(error)
+        return job
 
 
 def plan(job: Job, recipe: Recipe, given: Recipe) -> Job:

@@ -91,6 +91,24 @@ class Stage:
         """The job for the next stage, from every task's result in any order."""
         raise NotImplementedError
 
+    def end(self, results: Results) -> Job:
+        """Once the results of all its groups are gathered."""
+        job = results.job
+        if job.failure:
+            return job
+        try:
+            job.check()
+            handout = job.load(f"handout-{self.name}", Handout)
+            found = [*results.found, *handout.reused.items()]
+            if missing := handout.count - len({number for number, _ in found}):
+                raise lost_rows(f"{missing} of {handout.count} tasks gave no result to {self.name}")
+            if self.name in job.stages:
+                used = {*results.files, *(stored.path for stored in handout.reused.values())}
+                job.save(f"cached-{self.name}", sorted(used), list[str])
+            return self.finish(job, loaded(job, self, found))
+        except CAUGHT as error:
+            return job.failed(error)
+
     def merge(self, results: Results) -> Results:
         """Makes some results smaller on their way to `finish`, where they can be added up."""
         return results
@@ -185,27 +203,6 @@ def keep_for_this_run(job: Job, data: bytes) -> str:
     path = f"{job.folder}/results-{documents.digest(data)}.json"
     job.storage.write(f"{job.output}/{path}", data, durable=False)
     return path
-
-
-def finish(results: Results, stage: Stage) -> Job:
-    """Ends a stage, once the results of all its groups are gathered."""
-    job = results.job
-    if job.failure:
-        return job
-    try:
-        job.check()
-        handout = job.load(f"handout-{stage.name}", Handout)
-        found = [*results.found, *handout.reused.items()]
-        if missing := handout.count - len({number for number, _ in found}):
-            raise lost_rows(
-                f"{missing} of the {handout.count} tasks gave no result to {stage.name}"
-            )
-        if stage.name in job.stages:
-            used = {*results.files, *(stored.path for stored in handout.reused.values())}
-            job.save(f"cached-{stage.name}", sorted(used), list[str])
-        return stage.finish(job, loaded(job, stage, found))
-    except CAUGHT as error:
-        return job.failed(error)
 
 
 def loaded(job: Job, stage: Stage, found: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
