@@ -13,6 +13,7 @@ import xxhash
 from recordbeam import DataError, RecordbeamError
 from recordbeam.dataset.manifest import DATA_PATH, Entry, Manifest, Shard, Tensor
 from recordbeam.features.hashing import hash_cells
+from recordbeam.formats.text.dialect import BLANKS, Dialect
 from recordbeam.formats.text.libsvm_lines import parse_lines
 from recordbeam.formats.text.lines import find_records
 from recordbeam.planning.direct import open_inputs
@@ -24,6 +25,14 @@ def scan_csv(data: bytes) -> Iterator[object]:
         found = find_records(data, delimiter, quote, quoted)
         yield np.stack([found.starts, found.lines, found.flags]).tolist()
         yield found.line_count, found.quoted
+
+
+def rewrite_blanks(data: bytes) -> Iterator[object]:
+    for quote, escape in (('"', "\\"), ("", "")):
+        dialect = Dialect(delimiter=" ", quote=quote, separator=BLANKS, escape=escape, comments=True)
+        rewritten = dialect.rewrite(data)
+        assert len(rewritten.splitlines()) == len(data.splitlines())
+        yield rewritten
 
 
 def parse_libsvm(data: bytes) -> Iterator[object]:
@@ -70,14 +79,36 @@ def check_manifest(data: bytes) -> None:
 def csv_seeds() -> Iterator[bytes]:
     yield b'a,b,y\r\n1,"2",0\n\n3,NA,1\n,,\n"4\n",5e1,"x""y"\r6,true,0'
     yield b"\xef\xbb\xbfTitle\na;b;y\n1,5; 1.234,5 ;0\n2;;1;\n"
+    yield b"1;2;0;;\n1.234;?;1;;\n2.5;1e400;1;;\n"
+    yield b"1::2.5::0\n3::4::1\n::::\n5::6::0\n"
+    yield b"a,b,y\n1,2,0\n\xef\xbb\xbfa,b,y\n3,4,1\n"
+
+
+def blanks_seeds() -> Iterator[bytes]:
+    yield b'# title\n# a b y\n 0.125  12.00\t3 \r\n \n10.5 ? "4"\n1 2 "a \\" b"\n# end'
+
+
+def lines_seeds() -> Iterator[bytes]:
+    yield b'\xef\xbb\xbfOne, two "three\r\n\n \xc3\xa9t\xc3\xa9 two\rlast one'
+
+
+def arrow_seeds() -> Iterator[bytes]:
+    table = pa.table({"s": [{"a": 1, "v": [1.5]}] * 3, "t": ["1", "2", None], "y": [0, 1, 0]})
+    for opener in (pa.ipc.new_file, pa.ipc.new_stream):
+        sink = pa.BufferOutputStream()
+        with opener(sink, table.schema) as writer:
+            writer.write_table(table, max_chunksize=2)
+        yield sink.getvalue().to_pybytes()
 
 
 def libsvm_seeds() -> Iterator[bytes]:
     yield b"1:0.5 qid:3 3:1e-30 1:-0.12345678901234567 # c\r\n2,0 0:1\n\n 4:inf\n1 2:1 2:1"
+    yield b"2 3 5\n12, 40 1:1\n1 5: .25\n"
 
 
 def json_seeds() -> Iterator[bytes]:
     yield b'{"a":1,"v":[1,2.5],"y":0}\n\n{"y":true,"v":[null,3],"a":"2"}\n{"a":{},"y":1}\n'
+    yield b'{"u":{"a":1,"g":{"x":2.5}},"y":0}\n{"u":null,"y":1}\n{"u":{"g":{"x":1e400}},"y":1}\n'
 
 
 def manifest_seeds() -> Iterator[bytes]:

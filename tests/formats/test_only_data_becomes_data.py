@@ -90,7 +90,8 @@ def test_a_file_of_only_the_header_is_fine(tmp_path):
 
 
 def test_trailing_separators_without_a_header(tmp_path):
-    x, y = load(files(tmp_path, "1;2;0;;\n3;4;1;;\n", "5;6;0\n", "7;8;1;\n"), label=-1)
+    with pytest.warns(rb.RecordbeamWarning, match='label is counted from the column "c2"'):
+        x, y = load(files(tmp_path, "1;2;0;;\n3;4;1;;\n", "5;6;0\n", "7;8;1;\n"), label=-1)
     assert (x.tolist(), y.tolist()) == ([[1, 2], [3, 4], [5, 6], [7, 8]], [0, 1, 0, 1])
     assert load(tmp_path / "0.csv", columns="a,b,y", label="y")[0].shape == (2, 2)
 

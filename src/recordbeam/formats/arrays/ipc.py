@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -19,26 +19,17 @@ class IpcReader(TypedTableReader):
     def splits(self, input: Input) -> bool:
         return False  # The footer does not say how many rows each record batch has.
 
-    def _parts(self, input: Input) -> Iterator[pa.RecordBatch]:
-        """The record batches that have rows. Their offsets are checked, as Arrow trusts them."""
-        with contextlib.ExitStack() as exits:
-            raw = exits.enter_context(open_stream(self.storage, input.file))
-            stream = exits.enter_context(seekable(raw))
+    @contextlib.contextmanager
+    def _open(self, input: Input) -> Iterator[Iterator[pa.RecordBatch]]:
+        with open_stream(self.storage, input.file) as raw, seekable(raw) as stream:
             is_file = stream.read(6) == b"ARROW1"
             stream.seek(0)
             try:
                 if is_file:
                     file = pa.ipc.open_file(stream)
-                    parts = map(file.get_batch, range(file.num_record_batches))
+                    yield _checked(input, map(file.get_batch, range(file.num_record_batches)))
                 else:
-                    parts = pa.ipc.open_stream(stream)
-                rows = 0
-                for part in parts:
-                    part.validate(full=True)
-                    rows += part.num_rows
-                    check_expansion(max(rows, part.nbytes), input.file)
-                    if part.num_rows:
-                        yield part
+                    yield _checked(input, pa.ipc.open_stream(stream))
             except (pa.ArrowException, OSError, UnicodeError, MemoryError) as error:
                 reason = str(error).partition("\n")[0].rstrip(".")
                 raise DataError(
@@ -47,20 +38,33 @@ class IpcReader(TypedTableReader):
                 ) from None
 
     def describe(self, input: Input, known: Sequence[list[str]]) -> Layout | None:
-        for part in self._parts(input):
-            sample = pa.Table.from_batches([part[:1000]])
-            return self.layout_of(sample.select(self.top_names(input, part.schema)))
+        with self._open(input) as parts:
+            for part in parts:
+                sample = pa.Table.from_batches([part[:1000]])
+                return self.layout_of(sample.select(self.top_names(input, part.schema)))
         return None
 
     def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[TableBatch]:
         own = None
         row = 0
-        for part in self._parts(task.input):
-            own = own or self.locate(task.input, part.schema, layout, wanted)
-            row_bytes = max(part.nbytes // part.num_rows, 64)
-            step = max(1, 2 * BATCH_BYTES // row_bytes)
-            for start in range(0, part.num_rows, step):
-                piece = part[start : start + step]
-                rows = np.arange(row, row + piece.num_rows)
-                row += piece.num_rows
-                yield TableBatch(wanted_columns(piece, own, list(wanted)), rows)
+        with self._open(task.input) as parts:
+            for part in parts:
+                own = own or self.locate(task.input, part.schema, layout, wanted)
+                row_bytes = max(part.nbytes // part.num_rows, 64)
+                step = max(1, 2 * BATCH_BYTES // row_bytes)
+                for start in range(0, part.num_rows, step):
+                    piece = part[start : start + step]
+                    rows = np.arange(row, row + piece.num_rows)
+                    row += piece.num_rows
+                    yield TableBatch(wanted_columns(piece, own, list(wanted)), rows)
+
+
+def _checked(input: Input, parts: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The record batches that have rows. Their offsets are checked, since Arrow trusts them."""
+    rows = 0
+    for part in parts:
+        part.validate(full=True)
+        rows += part.num_rows
+        check_expansion(max(rows, part.nbytes), input.file)
+        if part.num_rows:
+            yield part

@@ -70,7 +70,11 @@ class CsvReader(TextReader):
             if name:
                 columns.append(describe_cells(name, cells, lines))
             elif "".join(cells).strip():
-                columns.append(Column(f"c{i}", "other", about="has no name, as a row index has"))
+                about = "has no name, as a row index has"
+                if i and not any(dialect.names[1:]):
+                    last = top.line + dialect.lines - 1
+                    about = f"has no name (if line {last} is a title, pass --skip-rows {last})"
+                columns.append(Column(f"c{i}", "other", about=about))
         if len(dialect.names) == 1 and columns and columns[0].kind == "text":
             about = f"{columns[0].about} (if that is several columns, give their --delimiter)"
             columns = [replace(columns[0], about=about)]
@@ -155,15 +159,20 @@ class CsvReader(TextReader):
             grouped = self.recipe.decimal is not None
             return replace(batch, cells=cells, decimal=dialect.decimal or ".", grouped=grouped)
 
+        doubts = []
+        if "padded_width" in layout.details and any(s.startswith("-") for s in self.recipe.label):
+            doubts.append(
+                "the rows end in empty cells, which are left out, so the label is counted from "
+                f'the column "{layout.names[-1]}".'
+            )
+
         def parse(block: Block) -> TableBatch:
             check_mark(block)
             flagged = flag_headers(block, dialect)
-            if not dialect.header_like_row:
-                return parse_cells(flagged)
-            if not (flagged.records.flags & HEADER).any():
-                return parse_cells(block)
-            doubt = f"{input.shown}: rows with the very cells of the header were kept as rows."
-            return replace(parse_cells(block), doubts=[doubt])
+            if dialect.header_like_row and (flagged.records.flags & HEADER).any():
+                doubt = f"{input.shown}: rows with the very cells of the header were kept as rows."
+                return replace(parse_cells(block), doubts=[doubt])
+            return replace(parse_cells(flagged), doubts=doubts)
 
         return parse
 
