@@ -29,7 +29,9 @@ def scan_csv(data: bytes) -> Iterator[object]:
 
 def rewrite_blanks(data: bytes) -> Iterator[object]:
     for quote, escape in (('"', "\\"), ("", "")):
-        dialect = Dialect(delimiter=" ", quote=quote, separator=BLANKS, escape=escape, comments=True)
+        dialect = Dialect(
+            delimiter=" ", quote=quote, separator=BLANKS, escape=escape, comments=True
+        )
         rewritten = dialect.rewrite(data)
         assert len(rewritten.splitlines()) == len(data.splitlines())
         yield rewritten

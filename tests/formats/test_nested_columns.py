@@ -7,10 +7,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pyarrow import feather
 
 import recordbeam as rb
 from loading import load, rows_of, saved
+from recordbeam.formats.text.json_values import top_level_keys
 
 pytestmark = pytest.mark.filterwarnings("ignore::recordbeam.RecordbeamWarning")
 
@@ -99,3 +102,18 @@ def test_json_lists_of_words_are_lists_for_multi_hot(tmp_path, odd):
     items = [{"tags": ["a", "b"], "y": 0}, {"tags": [], "y": 1}, *odd]
     x, _ = load(written(tmp_path / "a.jsonl", items), label="y", multi_hot="tags")
     assert x[:2, :2].tolist() == [[1, 1], [0, 0]]
+
+
+KEYS = st.text("ab{}:", max_size=3)
+VALUES = st.recursive(
+    st.text('a"{}:\\', max_size=4),
+    lambda own: st.lists(own) | st.dictionaries(KEYS, own),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.dictionaries(KEYS, VALUES, max_size=3), min_size=1, max_size=3))
+def test_top_level_keys_are_those_that_python_finds(items):
+    text = "\n".join(map(json.dumps, items)).encode()
+    assert set(top_level_keys(text)) == {key for item in items for key in item}

@@ -200,7 +200,8 @@ class Reader(abc.ABC):
 
     def splits(self, input: Input) -> bool:
         """Whether parts of the file can be read on their own."""
-        return not input.name.lower().endswith(COMPRESSED) and not self.recipe.sequences
+        compressed = input.name.lower().endswith(COMPRESSED)
+        return not (compressed or input.file.sequential or self.recipe.sequences)
 
     def tasks(self, inputs: Sequence[Input]) -> Iterator[Task]:
         """Cuts each file by its own size, so that a new file changes no other's tasks."""

@@ -13,9 +13,9 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from recordbeam import limits
 from recordbeam.errors import DataError
 from recordbeam.storage.files import REMOTE_BLOCK_BYTES, File, Storage
+from recordbeam.storage.listing import check_expansion
 from recordbeam.storage.urls import shown
 
 _CODECS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"} | {
@@ -47,14 +47,6 @@ class _Unpacked(io.RawIOBase):
         self._size += count
         check_expansion(self._size, self._file)
         return count
-
-
-def check_expansion(size: int, file: File) -> None:
-    if size > max(limits.EXPANSION_FLOOR_BYTES, limits.EXPANSION * file.size):
-        raise DataError(
-            f"{shown(file.url)}: it expands more than {limits.EXPANSION:,} times. "
-            "If that is right, decompress it first."
-        )
 
 
 @contextlib.contextmanager

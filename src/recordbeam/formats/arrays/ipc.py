@@ -12,7 +12,8 @@ from recordbeam.errors import DataError
 from recordbeam.formats.arrays.typed_tables import TypedTableReader, wanted_columns
 from recordbeam.formats.batch import BATCH_BYTES, TableBatch
 from recordbeam.formats.reader import Input, Layout, Task, Wanted
-from recordbeam.formats.streams import check_expansion, open_stream, seekable
+from recordbeam.formats.streams import open_stream, seekable
+from recordbeam.storage.listing import check_expansion
 
 
 class IpcReader(TypedTableReader):

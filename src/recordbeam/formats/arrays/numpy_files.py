@@ -18,7 +18,8 @@ from recordbeam import limits
 from recordbeam.errors import DataError
 from recordbeam.formats.arrays.stored_arrays import ArrayReader, Rowwise, StoredArray
 from recordbeam.formats.reader import Input
-from recordbeam.formats.streams import check_expansion, open_stream, seekable
+from recordbeam.formats.streams import open_stream, seekable
+from recordbeam.storage.listing import check_expansion
 from recordbeam.wording import counted
 
 

@@ -32,6 +32,8 @@ def flag_headers(block: Block, dialect: Dialect) -> Block:
     """With HEADER on each record that repeats the file's header, as where files were joined."""
     if not dialect.header:
         return block
+    if len(block.text) < 2**16 and dialect.header.encode() not in block.text:
+        return block  # In a larger block, it is faster to look only where records start.
     data = np.frombuffer(block.text, np.uint8)
     starts, flags = block.records.starts, block.records.flags.copy()
     firsts = data[starts]

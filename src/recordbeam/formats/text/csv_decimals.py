@@ -31,7 +31,10 @@ def sample_mark(rows: Sequence[Row], delimiter: str) -> tuple[str | None, tuple[
     """The mark that the rows show. If they show none, also a cell that needs it."""
     proof: collections.Counter[str] = collections.Counter()
     doubt: dict[str, tuple[Row, str]] = {}
+    point_wins = delimiter == "," or not any("," in row.text for row in rows)
     for row in rows:
+        if point_wins and proof["."]:
+            break
         for cell in row.cells:
             if (marks := re.findall("[.,]", cell)) and cell_kind(cell) == "number":
                 if re.fullmatch(_THOUSANDS, cell.strip()):

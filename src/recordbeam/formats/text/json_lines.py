@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -69,39 +70,63 @@ def _with_type(column: Column, cells: pa.ChunkedArray, lines: int) -> Column:
     return replace(column, stored=stored, about=about)
 
 
+class _Keys:
+    """Which keys a line may have, besides the columns' own names."""
+
+    def __init__(self, recipe: Recipe, layout: Layout, wanted: Wanted) -> None:
+        self.any_allowed = bool(recipe.features or recipe.tensor)
+        self.advice = leaving_out(recipe)
+        self._known = {folded(name) for name in layout.names}
+        used = {top for name, top in layout.parents.items() if name in wanted}
+        self._unused_objects = {folded(top) for top in set(layout.parents.values()) - used}
+        # A position means a column of the first rows, never a new key.
+        parts = [part for spec in recipe.drop for part in spec.split(",")]
+        self._drop = [part for part in parts if not re.fullmatch(r"[-:\d ]+", part)]
+        self.is_left_out = functools.lru_cache(2**12)(self._is_left_out)
+
+    def is_allowed(self, key: str) -> bool:
+        return self.any_allowed or folded(key) in self._known or self.is_left_out(key)
+
+    def _is_left_out(self, key: str) -> bool:
+        top = key.partition(".")[0]
+        if folded(top) in self._unused_objects:
+            return True
+        selector = Selector([key], parents={key: top} if top != key else None)
+        return bool(selector.select(self._drop, None))
+
+
 class _Parser:
     def __init__(self, recipe: Recipe, layout: Layout, wanted: Wanted) -> None:
         self._wanted = wanted
+        self._keys = _Keys(recipe, layout, wanted)
         columns = [column for column in layout.columns if not column.folder]
-        self._known = {folded(column.name) for column in columns}
-        self._objects = {
-            folded(column.name[: dot.start()])
-            for column in columns
-            if column.parent
-            for dot in re.finditer(r"\.", column.name)
-        }
-        selector = layout.selector()
-        self._any_key = bool(recipe.features or recipe.tensor)
-        dropped = set(selector.select(recipe.drop, None))
-        kept = {column.parent for column in columns if column.name not in dropped}
-        self._dropped_objects = {folded(top) for top in layout.parents.values() if top not in kept}
-        # A position means a column of the first rows, never a new key.
-        parts = [part for spec in recipe.drop for part in (spec, *spec.split(","))]
-        self._drop = [part for part in parts if not re.fullmatch(r"[-:\d ]+|.*,.*", part)]
-        self._advice = leaving_out(recipe)
-        self._verdicts: dict[str, bool] = {}
-        as_text = set(selector.select(specs_of(recipe, (*_AS_ONE_VALUE, "label")), None))
         self._types = {column.name: self._type(column) for column in columns}
-        self._vectors = {c.name for c in columns if c.kind == "vector" and c.name not in as_text}
-        self._vectors |= {name for name, kind in wanted.items() if kind == "vector"}
-        nested = {name for name in wanted if pa.types.is_nested(self._types[name])}
-        self._vectors &= nested
-        self._lists = {n for n in nested - self._vectors - as_text if is_list(self._types[n])}
-        self._by_line = bool(nested - self._vectors - self._lists)
         self._whole = [column.name for column in columns if not column.parent]
-        self._options = arrow_json.ParseOptions(
-            explicit_schema=self._schema(columns),
-            unexpected_field_behavior="ignore" if self._any_key else "error",
+        used = {top for name, top in layout.parents.items() if name in wanted}
+        self._objects = {
+            folded(name[: dot.start()])
+            for name, top in layout.parents.items()
+            if top in used
+            for dot in re.finditer(r"\.", name)
+        }
+        # The wanted columns that hold lists or objects: vectors, other lists, or JSON text.
+        nested = {name for name in wanted if pa.types.is_nested(self._types[name])}
+        as_text = layout.selector().select(specs_of(recipe, (*_AS_ONE_VALUE, "label")), None)
+        self._vectors = {name for name in nested if wanted[name] == "vector"}
+        others = nested - self._vectors - set(as_text)
+        self._lists = {name for name in others if is_list(self._types[name])}
+        self._by_line = bool(nested - self._vectors - self._lists)
+        # What an unused object holds may vary. Then pyarrow must ignore the keys it was not told.
+        unused = [column for column in columns if column.name not in wanted]
+        varies = any(c.parent or pa.types.is_nested(self._types[c.name]) for c in unused)
+        self._may_ignore = varies and not self._objects
+        self._ignores = self._keys.any_allowed
+        self._strict = arrow_json.ParseOptions(
+            explicit_schema=self._schema(columns), unexpected_field_behavior="error"
+        )
+        self._lenient = arrow_json.ParseOptions(
+            explicit_schema=self._schema([column for column in columns if column.name in wanted]),
+            unexpected_field_behavior="ignore",
         )
 
     def _type(self, column: Column) -> pa.DataType:
@@ -120,8 +145,6 @@ class _Parser:
         tree: dict[str, Any] = {}
         for column in columns:
             kind = self._types[column.name]
-            if self._any_key and column.name not in self._wanted:
-                continue
             path = [column.name]
             if column.parent:
                 path = [column.parent, *column.name[len(column.parent) + 1 :].split(".")]
@@ -138,7 +161,11 @@ class _Parser:
         lines = block.line + block.records.lines[kept]
         rows = block.row + np.arange(len(lines))
         skipped = {} if kept.all() else {"empty": len(kept) - len(lines)}
-        if not self._by_line and (table := self._parse_block(block, kept)) is not None:
+        table = self._parse_block(block, kept)
+        if table is None and self._may_ignore and not self._ignores:
+            self._ignores = True
+            table = self._parse_block(block, kept)
+        if table is not None:
             return TableBatch(table, rows, lines, skipped=skipped)
         items, bad, good = [], [], []
         texts = (line for line in block.text.splitlines() if line.strip(b" \t"))
@@ -156,11 +183,12 @@ class _Parser:
     def _parse_block(self, block: Block, kept: Array) -> pa.Table | None:
         """The table, if each line is one object of the expected types, and no value suffered."""
         firsts = np.frombuffer(block.text, np.uint8)[block.records.starts[kept]]
-        if not len(firsts) or (firsts != ord("{")).any():
+        if self._by_line or not len(firsts) or (firsts != ord("{")).any():
             return None
         reading = arrow_json.ReadOptions(use_threads=False, block_size=len(block.text) + 2**10)
+        options = self._lenient if self._ignores else self._strict
         try:
-            table = arrow_json.read_json(pa.py_buffer(block.text), reading, self._options)
+            table = arrow_json.read_json(pa.py_buffer(block.text), reading, options)
             table = flatten(table, self._whole).select(list(self._wanted))
         except (pa.ArrowException, KeyError):
             return None
@@ -168,9 +196,13 @@ class _Parser:
             return None
         for role, column in zip(self._wanted.values(), table.columns, strict=True):
             # Where other keys are ignored, a gap could be this key in another letter case.
-            if self._any_key and column.null_count:
+            if self._keys.any_allowed and column.null_count:
                 return None
             if _reaches(plain(column), np.inf if role in ("number", "vector") else 2.0**53):
+                return None
+        if self._ignores and not self._keys.any_allowed:
+            keys = json_values.top_level_keys(block.text)
+            if not all(key in self._types or self._keys.is_left_out(key) for key in keys):
                 return None
         return table
 
@@ -180,13 +212,15 @@ class _Parser:
         if isinstance(item, str):
             return item
         values = dict(self._leaves(item, "")) if self._objects else item
-        others = {folded(key): value for key, value in values.items() if key not in self._types}
-        if others and not self._any_key:
-            for key in values:
-                if key not in self._types and not self._is_expected(key):
-                    return f'has the key "{key:.40}", which the first rows lack ({self._advice})'
+        others = {}
+        for key, value in values.items():
+            if key not in self._types:
+                if not self._keys.is_allowed(key):
+                    advice = self._keys.advice
+                    return f'has the key "{key:.40}", which the first rows lack ({advice})'
+                others[folded(key)] = value
         row = {name: values.get(name) for name in self._wanted}
-        if others:
+        if others:  # One may be a column in another letter case.
             row = {name: values.get(name, others.get(folded(name))) for name in self._wanted}
         for name in self._vectors:
             try:
@@ -207,18 +241,6 @@ class _Parser:
                 yield from self._leaves(value, f"{name}.")
             elif value is not None:
                 yield name, value
-
-    def _is_expected(self, key: str) -> bool:
-        """Whether a key that is no column is one in another letter case, or is dropped."""
-        if key not in self._verdicts:
-            top = key.partition(".")[0]
-            selector = Selector([key], parents={key: top} if top != key else None)
-            self._verdicts[key] = (
-                folded(key) in self._known
-                or folded(top) in self._dropped_objects
-                or bool(selector.select(self._drop, None))
-            )
-        return self._verdicts[key]
 
     def _array(self, name: str, values: list[Any]) -> pa.Array:
         if name in self._vectors:

@@ -6,12 +6,13 @@ import json
 import math
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from recordbeam import limits
 from recordbeam.formats.arrow_columns import SPARK_VECTOR, is_list
 from recordbeam.formats.numbers import float_text
-from recordbeam.wire.spans import offsets_of
+from recordbeam.wire.spans import gather, offsets_of
 
 MISFIT = (pa.ArrowException, OverflowError, TypeError, UnicodeError)
 SPARK_TYPE = pa.struct(
@@ -22,6 +23,7 @@ SPARK_TYPE = pa.struct(
         ("values", pa.list_(pa.float64())),
     ]
 )
+_IS_STRUCTURE = bytes(byte in b'"{}:' for byte in range(256))
 _SCALARS = {"int64": pa.int64(), "double": pa.float64(), "bool": pa.bool_()}
 
 
@@ -138,3 +140,23 @@ def type_from_json(stored: Any) -> pa.DataType:
     if isinstance(stored, dict):
         return pa.struct([(name, type_from_json(own)) for name, own in stored.items()])
     return _SCALARS.get(stored, pa.string())
+
+
+def top_level_keys(text: bytes) -> list[str]:
+    """The different keys of the outermost objects in valid JSON, with any escapes blanked."""
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"\0\0").replace(b'\\"', b"\0\0")
+    data = np.frombuffer(text, np.uint8)
+    at = np.flatnonzero(np.frombuffer(text.translate(_IS_STRUCTURE), bool))
+    marks = data[at]
+    outside = ~np.logical_xor.accumulate(marks == ord('"'))
+    opens, closes = outside & (marks == ord("{")), outside & (marks == ord("}"))
+    depth = np.cumsum(opens.view(np.int8) - closes.view(np.int8), dtype=np.int32)
+    colons = np.flatnonzero(outside & (marks == ord(":")) & (depth == 1))
+    quotes = np.flatnonzero(marks == ord('"'))
+    closing = np.searchsorted(quotes, colons) - 1
+    starts = at[quotes[closing - 1]] + 1
+    lengths = at[quotes[closing]] - starts
+    buffers = pa.py_buffer(offsets_of(lengths)), pa.py_buffer(gather(data, starts, lengths))
+    keys: list[str] = pa.LargeStringArray.from_buffers(len(starts), *buffers).unique().to_pylist()
+    return keys
