@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 
-from fuzz import images, text
+from fuzz import annotations, images, text
 from recordbeam import DataError, native
 from recordbeam.wire import codec, frames, reference
 from recordbeam.wire.frames import Place
@@ -90,9 +90,17 @@ TARGETS = {
     "csv_file": (text.whole_input(".csv", label=-1), text.csv_seeds),
     "libsvm_file": (text.whole_input(".libsvm"), text.libsvm_seeds),
     "json_file": (text.whole_input(".jsonl", label="y"), text.json_seeds),
+    "blanks": (agreeing(text.rewrite_blanks), text.blanks_seeds),
+    "blanks_file": (text.whole_input(".txt", label=0, escape="\\"), text.blanks_seeds),
+    "lines_file": (text.whole_input(".txt", words="text"), text.lines_seeds),
+    "arrow_file": (text.whole_input(".arrow", label="y"), text.arrow_seeds),
     "idx_file": (text.whole_input("-idx3-ubyte", format="idx", no_label=True), images.idx_seeds),
     "list_lines": (images.check_list, images.list_seeds),
     "list_file": (text.whole_input(".lst"), images.list_seeds),
     "rec_index": (images.check_index, images.index_seeds),
     "rec_file": (images.check_pack, images.pack_seeds),
+    "label_table": (annotations.labels_file("labels.csv"), annotations.table_seeds),
+    "coco": (annotations.labels_file("labels.json"), annotations.coco_seeds),
+    "voc": (annotations.labels_file("a.xml"), annotations.voc_seeds),
+    "ground_truth": (annotations.labels_file("a.manifest"), annotations.manifest_seeds),
 }

@@ -244,6 +244,8 @@ def _input_order(
     name = ", ".join(shown(absolute(path)) for path in paths)
     if not inputs.packed:
         return Tasks(inputs, name, stamp)
+    if images.boxes is None and inputs.layout.details.get("boxes"):
+        images = replace(images, boxes=True)
     decoder = images.check() if inputs.packed == mxnet.CONTENT_TYPE else RecordDecoder()
     return Stream(functools.partial(_packed_blocks, inputs, name), decoder, stamp)
 
@@ -303,7 +305,8 @@ def _array_rows(data: Any, labels: Any = None) -> Rows:
 
 
 def _epoch_pipe(pattern: str, epoch: int) -> Blocks:
-    path, deadline = pattern.replace("{epoch}", str(epoch)), time.monotonic() + PIPE_WAIT_SECONDS
+    path = pattern.replace("{epoch}", str(epoch))
+    deadline = time.monotonic() + PIPE_WAIT_SECONDS
     waiting = path != pattern and os.path.isdir(os.path.dirname(absolute(path)))
     while waiting and not os.path.exists(absolute(path)) and time.monotonic() < deadline:
         time.sleep(0.05)
@@ -316,7 +319,9 @@ class _Rewinder:
     def __init__(self, source: Any) -> None:
         stream_blocks(source)  # Refuses a text file now, rather than at the first batch.
         seekable = getattr(source, "seekable", bool)()
-        self._source, self._start, self._spent = source, source.tell() if seekable else None, False
+        self._source = source
+        self._start = source.tell() if seekable else None
+        self._spent = False
 
     def __call__(self, epoch: int) -> Blocks:
         if self._start is not None:

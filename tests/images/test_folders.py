@@ -48,7 +48,7 @@ def test_bytes_are_kept_and_non_images_counted(tmp_path):
     records = built(tmp_path / "out")
     assert {data: result.classes[int(label)] for (label,), _, data, _ in records} == classes
     assert len({id for _, id, _, _ in records}) == 8
-    assert "passed over 2 files that are not images" in result.warnings[0]
+    assert "skipped 2 files that are not images" in result.warnings[0]
 
 
 def test_shards_do_not_depend_on_the_workers_nor_records_on_the_tasks(tmp_path):
@@ -148,8 +148,8 @@ def test_a_picture_past_the_pixel_limit_is_refused_by_its_header(tmp_path):
 @pytest.mark.parametrize(
     "folders, options, message",
     [
-        (["train/a", "train/b", "val/a"], {}, "would become classes.*--like"),
-        (["Train", "Test"], {}, "would become classes"),
+        (["train/a", "val/a", "extra/a"], {}, "not one folder for each channel.*--channel"),
+        (["Train", "Test"], {}, "Train has no folders for classes.*--labels.*--classes"),
         (["a", "b", "."], {}, "in no class's folder"),
         (["."], {}, "no classes.*--no-label"),
         (["a", "b"], {"one_hot": "class"}, "--one-hot does not apply"),

@@ -33,7 +33,8 @@ def indexed(blocks: Blocks, storage: Storage, file: File, index: File) -> Blocks
     for place, stored in blocks:
         ends.append(place.offset + stored.offsets[1:])
         yield place, stored
-    found, listed = np.concatenate(ends), packs.listed_offsets(storage, file, index)
+    found = np.concatenate(ends)
+    listed = packs.listed_offsets(storage, file, index)
     count = min(len(found), len(listed))
     if len(odd := np.flatnonzero(found[:count] != listed[:count])):
         row = int(odd[0])

@@ -12,7 +12,9 @@ from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 
+from recordbeam.dataset.guard import check_target
 from recordbeam.errors import DataError, UsageError
+from recordbeam.reading.sources import on_disk
 from recordbeam.storage.files import File, Storage
 from recordbeam.storage.uploads import Upload
 from recordbeam.storage.urls import absolute, is_local, shown
@@ -46,6 +48,7 @@ class _Output:
     """A file being written: a local one in place, as MXNet does, and a remote one on `close`."""
 
     def __init__(self, url: str) -> None:
+        check_target(Storage(), url)
         self._url = url
         self._upload = None if is_local(url) else Upload(Storage(), url)
         with Storage().errors(url, "write it"):
@@ -90,7 +93,7 @@ class MXRecordIO:
         self._sizes: dict[int, int] = {}  # By offset, where an index tells.
         if self.writable:
             self._output = _Output(self._url)
-        elif is_local(self._url) and hasattr(os, "pread"):
+        elif on_disk(self._url) and hasattr(os, "pread"):
             with Storage().errors(self._url, "read it"):
                 self._local = open(self._url, "rb", 0)  # noqa: SIM115
             self._descriptor = self._local.fileno()
@@ -208,7 +211,8 @@ class MXIndexedRecordIO(MXRecordIO):
         flag: str,
         key_type: Callable[[Any], Any] = int,
     ) -> None:
-        self.idx_path, self._idx_url = os.fspath(idx_path), absolute(idx_path)
+        self.idx_path = os.fspath(idx_path)
+        self._idx_url = absolute(idx_path)
         self.key_type = key_type
         super().__init__(uri, flag)
 
@@ -219,7 +223,8 @@ class MXIndexedRecordIO(MXRecordIO):
         if self.writable:
             self._index = _Output(self._idx_url)
             return
-        where, size = shown(self._idx_url), self._file.size
+        where = shown(self._idx_url)
+        size = self._file.size
         data = Storage().read(self._idx_url)
         keys, offsets = mxnet_index.parse(data, where, shown(self._url), size)
         try:
@@ -264,7 +269,8 @@ class MXIndexedRecordIO(MXRecordIO):
 
     def write_idx(self, idx: Any, buf: bytes) -> None:
         """Appends a record under this key."""
-        key, start = self.key_type(idx), self._position
+        key = self.key_type(idx)
+        start = self._position
         self.write(buf)
         self._index.write(mxnet_index.dump([key], [start]))
         self.idx[key] = start

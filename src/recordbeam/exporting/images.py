@@ -33,7 +33,8 @@ def folder_names(classes: Sequence[str]) -> list[str]:
         plain = part[:1] not in ("", ".", "_") and not _DEVICES.fullmatch(part)
         return part if plain and part.lower() != LIST_NAME else f"class{part}"
 
-    names, taken = [], set()
+    names = []
+    taken = set()
     for number, name in enumerate(classes):
         folder = "/".join(map(safe, name.split("/")[:8]))
         while (folded := unicodedata.normalize("NFC", folder).casefold()) in taken:
@@ -91,7 +92,8 @@ def write_index(storage: Storage, located: Located, target: str) -> int:
         raise UsageError(
             f"an index is of one file, but there are {len(located.files):,}. Name one."
         )
-    starts, ids = [np.empty(0, np.int64)], list[int]()
+    starts = [np.empty(0, np.int64)]
+    ids = list[int]()
     for place, stored in file_blocks(storage, located):
         starts.append(place.offset + stored.offsets[:-1])
         with contextlib.suppress(DataError):  # Any payload can be indexed.

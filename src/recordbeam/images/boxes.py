@@ -6,6 +6,8 @@ its class id, xmin, ymin, xmax, ymax and any extras. Corners are shares of the i
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from recordbeam.wire.spans import Array
@@ -45,3 +47,22 @@ def turned(corners: Array, orientation: int) -> Array:
     if orientation in (3, 4, 7, 8):
         top, bottom = 1 - bottom, 1 - top
     return np.column_stack([left, top, right, bottom])
+
+
+def as_shares(corners: Array, size: Sequence[float]) -> Array:
+    """Corners in pixels as shares of the size. Raises ValueError for a box that is not within it.
+
+    One pixel past an edge is rounding, or a tool that counts from 1, and is cut off.
+    """
+    limit = np.tile(size, 2)
+    outside = ((corners < -1) | (corners > limit + 1)).any(axis=1)
+    shares: Array = (corners.clip(0, limit) / limit).astype(np.float32)
+    flat = (shares[:, :2] >= shares[:, 2:]).any(axis=1)
+    for wrong, fault in (
+        (outside, f"lies outside {size[0]:g} x {size[1]:g} pixels"),
+        (flat, "has no area"),
+    ):
+        if wrong.any():
+            left, top, right, bottom = corners[wrong.argmax()].tolist()
+            raise ValueError(f"the box from ({left:g}, {top:g}) to ({right:g}, {bottom:g}) {fault}")
+    return shares

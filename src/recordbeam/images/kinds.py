@@ -1,6 +1,9 @@
 """Telling images from other files, without Pillow."""
 
 import re
+from dataclasses import dataclass
+
+from recordbeam import limits
 
 SNIFF_BYTES = 16
 # By Pillow's name for the format.
@@ -18,9 +21,26 @@ EXTENSIONS = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif"),
     *(".tif", ".tiff", ".bmp", ".ppm", ".pgm"),
 )
-# These are photographs too, so one must be a bad row rather than be passed over.
+# These are photographs too, so one must be a bad row rather than be skipped.
 EXTENSIONS_REFUSED = (".heic", ".heif", ".avif", ".jxl")
 _MATCH = re.compile(SIGNATURE).match
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """The bytes to store for an image, and what the original was like."""
+
+    content: bytes = b""
+    size: tuple[int, int] | None = None  # Before it was turned upright or resized.
+    orientation: int = 1  # As EXIF numbers them.
+    notes: tuple[str, ...] = ()  # Warnings, which follow a count of images.
+
+
+def size_fault(size: int) -> str | None:
+    """Why a file of this size is refused before it is read."""
+    if size > limits.IMAGE_BYTES:
+        return f"has {size:,} bytes, more than the limit of {limits.IMAGE_BYTES:,}"
+    return None if size else "is empty"
 
 
 def format_of(data: bytes) -> str | None:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from recordbeam.wording import counted
+
 _NUMBER = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
 _FORM = "A line has an id, labels and a path, with tabs between them"
 _PATH_CHARACTERS = 4096
@@ -24,7 +26,7 @@ def parse_line(line: str) -> Entry | str | None:
         return None
     fields = [_unquoted(field.strip()) for field in line.split("\t")]
     if len(fields) < 3:
-        return f"it has {len(fields)} field{'s' * (len(fields) > 1)}. {_FORM}"
+        return f"it has {counted(len(fields), 'field')}. {_FORM}"
     id, *labels, path = fields
     while len(labels) > 1 and not labels[-1]:  # A table pads rows that have fewer boxes.
         labels.pop()

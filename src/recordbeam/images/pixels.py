@@ -26,7 +26,7 @@ _TURNS = {
     7: _T.TRANSVERSE,
     8: _T.ROTATE_90,
 }
-_ORIENTATION = 0x0112
+_WIDTH, _HEIGHT, _BITS, _ORIENTATION = 256, 257, 258, 274  # The tags of TIFF and EXIF.
 _PLUGINS = {name: "WebP" if name == "WEBP" else name.title() for name in SIGNATURES}
 
 
@@ -66,14 +66,34 @@ def opened(data: bytes) -> ImageFile.ImageFile:
     return image
 
 
-def turn_of(image: Image.Image) -> Image.Transpose | None:
-    """What EXIF asks for to make it upright. Damaged EXIF asks for nothing, as in viewers."""
-    if "exif" not in image.info:  # Pillow turns a TIFF by itself.
-        return None
+def orientation_of(image: Image.Image) -> int:
+    """EXIF's number for how an image that is not loaded yet is turned. Damaged EXIF gives 1."""
+    if "exif" not in image.info and image.format != "TIFF":
+        return 1
     try:
-        return _TURNS.get(image.getexif().get(_ORIENTATION, 1))
+        orientation = image.getexif().get(_ORIENTATION, 1)
+        return int(orientation) if orientation in _TURNS else 1
     except Exception:
-        return None
+        return 1
+
+
+def turn_of(image: Image.Image) -> Image.Transpose | None:
+    """What makes it upright. Pillow turns a TIFF by itself."""
+    return None if image.format == "TIFF" else _TURNS.get(orientation_of(image))
+
+
+def stored_size(image: Image.Image) -> Size:
+    """The size before any turn. Pillow may give a TIFF's after it."""
+    tags = getattr(image, "tag_v2", None)
+    return (tags[_WIDTH], tags[_HEIGHT]) if tags else image.size
+
+
+def is_deep(image: Image.Image, data: bytes) -> bool:
+    """Whether it has 16 bits a channel, which Pillow does not tell of colour images."""
+    if image.format == "PNG":
+        return data[24] == 16
+    bits = getattr(image, "tag_v2", {}).get(_BITS, ())
+    return image.mode.startswith("I") or 16 in np.atleast_1d(bits)
 
 
 def scaled(size: Size, edge: int) -> Size:
@@ -110,16 +130,20 @@ def as_rgb(image: Image.Image) -> Image.Image:
 
 def upright(image: Image.Image, resize: int | None = None, square: bool = False) -> Image.Image:
     """An opened image in RGB: its middle square if asked, with a shorter edge of `resize`."""
-    turn, size = turn_of(image), final_size(image.size, resize, square)
+    turn = turn_of(image)
+    size = final_size(image.size, resize, square)
     stored = image.size
     width, height = load(image, scaled(stored, resize) if resize else None)
     if image.format == "TIFF":  # Its turn may have swapped the edges.
         size = final_size(image.size, resize, square)
-    left, top = (max(a - b, 0) // 2 * square for a, b in ((width, height), (height, width)))
-    right, bottom = (at + min(width, height) for at in (left, top)) if square else (width, height)
+    box = (0.0, 0.0, width, height)
+    if square:
+        edge = min(width, height)
+        left, top = (width - edge) // 2, (height - edge) // 2
+        box = (left, top, left + edge, top + edge)
     image = as_rgb(image)
     if size != image.size:
-        image = resized(image, size, (left, top, right, bottom))
+        image = resized(image, size, box)
     return image if turn is None else image.transpose(turn)
 
 

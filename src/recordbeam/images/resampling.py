@@ -14,7 +14,8 @@ from recordbeam.wire.spans import Array
 def _taps(length: int, start: float, stop: float, count: int) -> tuple[Array, Array]:
     """For each of `count` pixels, its first source pixel, and weights that add up to 256."""
     scale = (stop - start) / count
-    centres, reach = start + scale * (np.arange(count)[:, None] + 0.5), max(scale, 1)
+    centres = start + scale * (np.arange(count)[:, None] + 0.5)
+    reach = max(scale, 1)
     taps = min(math.ceil(2 * reach), length)
     firsts = np.floor(centres - reach + 0.5).clip(0, length - taps).astype(np.int64)
     sums = np.maximum(reach - abs(firsts + np.arange(taps) + 0.5 - centres), 0).cumsum(1)

@@ -48,7 +48,8 @@ def read(
     elif is_path(source):
         storage = Storage(storage_options)
         located = locate(storage, str(source), channel, version)
-        blocks, size = file_blocks(storage, located), sum(file.size for file in located.files)
+        blocks = file_blocks(storage, located)
+        size = sum(file.size for file in located.files)
     else:
         blocks = stream_blocks(source)
     return to_arrays(codec.decode_blocks(_not_images(blocks)), features, label, size)
@@ -68,7 +69,9 @@ def to_arrays(
     batches: Iterable[tuple[Place, Rows]], features: str | None, label: str | None, size: int = 0
 ) -> tuple[Any, Any]:
     """Joins decoded batches. `size`, the stored bytes, lets values be copied only once."""
-    data, labels, count = _Joiner(size), _Joiner(size), 0
+    data = _Joiner(size)
+    labels = _Joiner(size)
+    count = 0
     for place, rows in batches:
         data.add(main_stack(rows.features, features, "features"), place, rows)
         labels.add(main_stack(rows.labels, label, "label"), place, rows)
@@ -137,7 +140,8 @@ class _Joiner:
             room[self._used : end].reshape(array.shape)[:] = array
         if stack.offsets is not None:
             self._offsets.append(stack.offsets[1:] + self._used)
-        self._used, self._count = end, self._count + len(stack)
+        self._used = end
+        self._count = self._count + len(stack)
 
     def finish(self) -> Stack | None:
         if self._like is not None and self._count:

@@ -140,7 +140,8 @@ class Collation:
                 continue
             if wanted is False and stack.size is not None and stack.size == like.size:
                 continue
-            lengths, usual = np.atleast_1d(lengths_of(stack)), int(np.max(lengths_of(like)))
+            lengths = np.atleast_1d(lengths_of(stack))
+            usual = int(np.max(lengths_of(like)))
             if len(
                 odd := np.flatnonzero(lengths != usual if wanted is False else lengths > wanted)
             ):
@@ -174,7 +175,8 @@ class Collation:
                 if group == "label" and array.shape[1:] == (1,) and not self.label_padding:
                     array = array.reshape(-1)
             arrays[group][name] = array
-        features, main = arrays["features"], (self.features, self.label)
+        features = arrays["features"]
+        main = (self.features, self.label)
         if self.data_shape is not None:
             name = main_name(features, self.features, "features")
             features[name] = _reshaped(features.get(name), self.data_shape)
@@ -202,7 +204,9 @@ def _sparse(stack: Stack, num_pad: int) -> Any:
 
 
 def _dense(stack: Stack, wanted: Length, fill: Any, num_pad: int) -> Array:
-    count, inner, lengths = len(stack), stack.shape[1:], lengths_of(stack)
+    count = len(stack)
+    inner = stack.shape[1:]
+    lengths = lengths_of(stack)
     length = wanted
     if isinstance(wanted, bool):
         length = lengths if stack.offsets is None else int(lengths.max(initial=0))

@@ -26,7 +26,8 @@ class Dataset:
     """The samples of RecordIO files. It pickles, and is safe under fork, spawn and threads."""
 
     def __init__(self, shards: Shards, decoder: Decoder) -> None:
-        self._shards, self._decoder = shards, decoder
+        self._shards = shards
+        self._decoder = decoder
 
     def __len__(self) -> int:
         return len(self._shards)
@@ -38,7 +39,8 @@ class Dataset:
     def __getitem__(self, index: int | slice) -> Sample | list[Sample]:
         if isinstance(index, slice):
             return [self[row] for row in range(len(self))[index]]
-        row, count = operator.index(index), len(self._shards)
+        row = operator.index(index)
+        count = len(self._shards)
         if not -count <= row < count:
             raise IndexError(f"there is no record {row} among {count:,}.")
         # PyTorch's documented way to teach its default collate a type. Nothing imports PyTorch.
@@ -58,7 +60,8 @@ class Dataset:
 
 def _torch_batch(samples: list[Sample], **_: Any) -> list[Any]:
     """[features, labels], or [features]: each a tensor, or a dict if there are several."""
-    torch, batch = sys.modules["torch"], collate(samples)
+    torch = sys.modules["torch"]
+    batch = collate(samples)
 
     def convert(array: Any) -> Any:
         if not hasattr(array, "tocoo"):

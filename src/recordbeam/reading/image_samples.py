@@ -6,7 +6,6 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
-import xxhash
 
 from recordbeam.errors import DataError
 from recordbeam.reading.sample import Sample
@@ -26,7 +25,7 @@ def image_records(samples: Sequence[Sample]) -> Blobs:
     values = np.concatenate([np.empty(0, np.float32), *labels])
     stack = Stack.of_spans(values, offsets_of([len(own) for own in labels]))
     images = Blobs.of([_content(sample) for sample in samples])
-    return mxnet.encode(stack, [_id(sample.uid) for sample in samples], images)
+    return mxnet.encode(stack, [mxnet.id_of(sample.uid or "0") for sample in samples], images)
 
 
 def _labels(sample: Sample) -> Array:
@@ -36,15 +35,6 @@ def _labels(sample: Sample) -> Array:
     if sample.num_labels > 1 or not isinstance(labels, np.ndarray) or not labels.size:
         raise DataError(f"{sample!r}: an image record takes one dense tensor of labels.")
     return labels.reshape(-1)
-
-
-def _id(uid: str | None) -> int:
-    """The uid if it is a number that fits, and otherwise its hash."""
-    if not uid:
-        return 0
-    if uid.isascii() and uid.isdigit() and len(uid) <= 20 and int(uid) < 2**64:
-        return int(uid)
-    return xxhash.xxh3_64_intdigest(uid.encode(errors="backslashreplace")) >> 11
 
 
 def _content(sample: Sample) -> bytes:

@@ -64,17 +64,20 @@ def _cut(batches: Iterable[Rows], size: int) -> Iterator[Rows]:
         done = 0
         while done < len(rows):
             parts.append(rows.take(slice(done, done + wanted)))
-            done, wanted = done + len(parts[-1]), wanted - len(parts[-1])
+            done = done + len(parts[-1])
+            wanted = wanted - len(parts[-1])
             if not wanted:
                 yield Rows.concat(parts)
-                parts, wanted = [], size
+                parts = []
+                wanted = size
     if parts:
         yield Rows.concat(parts)
 
 
 def _steps(order: Order, epoch: Epoch, schedule: Schedule, skip: int) -> Iterator[Rows]:
     """This rank's rows for each step after the first `skip`. The last may have none."""
-    size, ranks = schedule.batch_size, schedule.world_size
+    size = schedule.batch_size
+    ranks = schedule.world_size
     if not isinstance(order, Seekable) or (ranks == 1 and not skip):
         for rows in itertools.islice(_cut(order.rows(epoch), size * ranks), skip, None):
             if schedule.steps(len(rows)):
@@ -93,7 +96,8 @@ def _grouped(order: Order, epoch: Epoch, schedule: Schedule, skip: int) -> Itera
     for number in itertools.count(first):
         if not (parts := list(itertools.islice(steps, GROUP_BATCHES))):
             return
-        pool, bounds = Rows.concat(parts), offsets_of([len(rows) for rows in parts])
+        pool = Rows.concat(parts)
+        bounds = offsets_of([len(rows) for rows in parts])
         lengths = sum(map(lengths_of, pool.features.values()), np.zeros(len(pool), np.int64))
         by_length = np.argsort(lengths, kind="stable")
         full = len(pool) // schedule.batch_size  # A short batch stays last.
@@ -110,11 +114,15 @@ class BatchIterator:
     """
 
     def __init__(self, order: Order, schedule: Schedule, collation: Collation) -> None:
-        self._order, self._schedule, self._collation = order, schedule, collation
+        self._order = order
+        self._schedule = schedule
+        self._collation = collation
         self._move(0)
 
     def _move(self, epoch: int, done: int = 0, ended: bool = False) -> None:
-        self._epoch, self._done, self._ended = epoch, done, ended
+        self._epoch = epoch
+        self._done = done
+        self._ended = ended
         self._running: tuple[int, Iterator[Rows]] | None = None  # With the process it runs in.
 
     def _rows(self, schedule: Schedule, skip: int) -> Iterator[Rows]:
@@ -138,7 +146,8 @@ class BatchIterator:
         if self._ended:
             raise StopIteration
         # Put back only on success, so that a call after an error tries the same batch again.
-        running, self._running = self._running, None
+        running = self._running
+        self._running = None
         if running is None or running[0] != os.getpid():
             running = os.getpid(), self._rows(self._schedule, self._done)
         if (rows := next(running[1], None)) is None:
@@ -146,7 +155,8 @@ class BatchIterator:
             raise StopIteration
         size = self._schedule.batch_size if self._schedule.last == "pad" else max(len(rows), 1)
         batch = self._collation.batch(rows, size - len(rows))
-        self._running, self._done = running, self._done + 1
+        self._running = running
+        self._done = self._done + 1
         return batch
 
     def __len__(self) -> int:

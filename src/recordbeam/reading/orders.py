@@ -100,7 +100,8 @@ class Memory(Seekable):
         if epoch.seed is None:
             parts = iter([self.all.take(slice(start, stop))])
             return epoch.checked(parts, lambda row: f"row {start + row}")
-        order, step = epoch.order(len(self.all), WINDOW)[start:stop], _step(self.all)
+        order = epoch.order(len(self.all), WINDOW)[start:stop]
+        step = _step(self.all)
         parts = (self.all.take(order[at : at + step]) for at in range(0, len(order), step))
         return epoch.checked(parts, lambda row: f"row {order[row]}")
 
@@ -148,7 +149,8 @@ class Files(Seekable):
             return
         pieces = self._pieces
         order = epoch.order(len(pieces.rows), PIECES)
-        cuts, sizes = np.arange(len(order) + 1), offsets_of(pieces.size[order])
+        cuts = np.arange(len(order) + 1)
+        sizes = offsets_of(pieces.size[order])
         if epoch.seed is not None:  # Windows of even size, so that the last mixes as well as any.
             marks = np.linspace(0, sizes[-1], -(-sizes[-1] // WINDOW_BYTES) + 1)
             cuts = np.unique(np.searchsorted(sizes, marks))
@@ -171,11 +173,10 @@ class _Window:
     def __init__(
         self, pieces: Pieces, chosen: Array, read: Callable[[int, Array], None], room: Array
     ) -> None:
-        self._pieces, self._chosen = pieces, chosen
-        self._starts, self._firsts = (
-            offsets_of(pieces.size[chosen]),
-            offsets_of(pieces.rows[chosen]),
-        )
+        self._pieces = pieces
+        self._chosen = chosen
+        self._starts = offsets_of(pieces.size[chosen])
+        self._firsts = offsets_of(pieces.rows[chosen])
         ends = [np.zeros(1, np.int64)]
         for piece, (start, end) in zip(chosen, itertools.pairwise(self._starts), strict=True):
             read(piece, room[start:end])
@@ -214,7 +215,8 @@ def _mixed(epoch: Epoch, batches: Iterator[Rows]) -> Iterator[Rows]:
         yield from batches
         return
     for number in itertools.count():
-        parts, size = [], 0
+        parts = []
+        size = 0
         while size < WINDOW_BYTES and (rows := next(batches, None)) is not None:
             parts.append(rows)
             size += rows.nbytes + 8 * len(rows)
@@ -222,7 +224,8 @@ def _mixed(epoch: Epoch, batches: Iterator[Rows]) -> Iterator[Rows]:
             return
         window = Rows.concat(parts)
         del parts
-        order, step = epoch.order(len(window), WINDOW, number), _step(window)
+        order = epoch.order(len(window), WINDOW, number)
+        step = _step(window)
         for at in range(0, len(order), step):
             yield window.take(order[at : at + step])
         del window

@@ -58,7 +58,8 @@ def without_ranges(storage: Storage, located: Located) -> Located:
 
 def _image_span(storage: Storage, file: File) -> tuple[int, int]:
     """The ranges stand before the images or after them, and all have one size."""
-    each, ends = mxnet.RANGE_BYTES, [0, file.size]
+    each = mxnet.RANGE_BYTES
+    ends = [0, file.size]
     for side, step in ((1, -1), (0, 1)):
         most = 1
         while count := min(most, (ends[1] - ends[0]) // each):
@@ -82,7 +83,8 @@ def listed_offsets(storage: Storage, file: File, index: File) -> Array:
 
     Both ends are checked here, and the records between when they are read.
     """
-    where, rec = shown(index.url), shown(file.url)
+    where = shown(index.url)
+    rec = shown(file.url)
     starts = np.sort(mxnet_index.parse(storage.read(index.url), where, rec, file.size)[1])
     offsets = np.append(starts, file.size)
     if offsets[0]:

@@ -148,7 +148,8 @@ class ImageDecoder:
     def _rows(self, chunk: Chunk, epoch: int) -> Rows:
         from PIL import Image
 
-        records, planes = [], []
+        records = []
+        planes = []
         for row, number in enumerate(chunk.numbers):
             record = self._record(chunk, row)
             across, down, flip = self._chance(epoch, number)

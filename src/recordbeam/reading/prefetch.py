@@ -69,10 +69,12 @@ def streams(storage: Storage, files: list[File]) -> Iterator["_Joined"]:
 
 class _Joined(io.RawIOBase):
     def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks, self._rest = blocks, memoryview(b"")
+        self._blocks = blocks
+        self._rest = memoryview(b"")
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         rest = self._rest or memoryview(next(self._blocks, b""))
         count = min(len(buffer), len(rest))
-        buffer[:count], self._rest = rest[:count], rest[count:]
+        buffer[:count] = rest[:count]
+        self._rest = rest[count:]
         return count

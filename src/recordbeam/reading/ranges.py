@@ -41,7 +41,8 @@ class Range:
     def samples(self, storage: Storage) -> Iterator[tuple[list[Sample], int]]:
         """Blocks of samples, each with its stored size. An image's sample holds its bytes."""
         if self.shard:
-            located, images = Located([self.file]), self.shard.path.endswith(".rec")
+            located = Located([self.file])
+            images = self.shard.path.endswith(".rec")
             blocks = self.blocks(storage)
         else:
             located, images = packs.identify(storage, Located([self.file]))
@@ -57,7 +58,8 @@ class Range:
         if not self.shard:
             yield from file_blocks(storage, Located([self.file]))
             return
-        offsets, row = shard_offsets(storage, self.root, self.shard), self.rows.start
+        offsets = shard_offsets(storage, self.root, self.shard)
+        row = self.rows.start
         while row < self.rows.stop:
             start = int(offsets[row])
             stop = min(

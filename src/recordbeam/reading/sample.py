@@ -145,10 +145,12 @@ def _value(tensor: Tensor) -> Any:
 def _content(tensor: Tensor) -> object:
     if isinstance(tensor, Opaque):
         return tensor
-    values, keys = tensor.values, None
+    values = tensor.values
+    keys = None
     if tensor.keys is not None:
         row = tensor.array()
-        values, keys = row.data, row.indices.astype(np.int64).tobytes()
+        values = row.data
+        keys = row.indices.astype(np.int64).tobytes()
     if values.dtype.kind == "f":  # One zero, and one NaN.
         values = np.where(np.isnan(values), np.nan, values + 0).astype(stored_dtype(values.dtype))
     elif values.dtype != np.uint64 or values.max(initial=0) < 2**63:
@@ -185,7 +187,9 @@ class Sample:
         self._labels = _tensors(labels, "the label")
         if not self._features:
             raise UsageError("a sample needs at least one feature tensor.")
-        self.uid, self.metadata, self.configuration = uid, metadata, configuration
+        self.uid = uid
+        self.metadata = metadata
+        self.configuration = configuration
         for name in _TEXTS:
             if not isinstance(text := getattr(self, name), str | None):
                 raise UsageError(f"{name} must be text, not {type(text).__name__}.")
@@ -202,11 +206,12 @@ class Sample:
         cls,
         buffer: Any,
         feature_shapes: Sequence[Sequence[int]] | Mapping[str, Sequence[int]],
-        label_shapes: Sequence[Sequence[int]] | Mapping[str, Sequence[int]] = (),
+        label_shapes: Sequence[Sequence[int]] | Mapping[str, Sequence[int]] | None = (),
     ) -> Sample:
         """From flat values, and each tensor's shape in the order of `buffer()`."""
-        flat, groups, used = np.ravel(as_numbers(buffer, "the buffer")), [], 0
-        for given in (feature_shapes, label_shapes):
+        flat = np.ravel(as_numbers(buffer, "the buffer"))
+        groups = []
+        for given in (feature_shapes, () if label_shapes is None else label_shapes):
             if not isinstance(given, Mapping):
                 given = {positional_name(position): s for position, s in enumerate(given)}
             if any(np.ndim(s) != 1 or min(s, default=0) < 0 for s in given.values()):
@@ -214,6 +219,7 @@ class Sample:
             groups.append({name: given[name] for name in sorted(given, key=_position)})
         if (size := sum(math.prod(s) for group in groups for s in group.values())) != len(flat):
             raise DataError(f"the buffer has {len(flat)} values, but the shapes need {size}.")
+        used = 0
         for group in groups:
             for name, shape in group.items():
                 group[name] = flat[used : (used := used + math.prod(shape))].reshape(shape)  # type: ignore[assignment]
@@ -273,8 +279,8 @@ class Sample:
         return self.feature_shape(key)[0]
 
     def label_length(self, key: int | str = 0) -> int:
-        """The length of the tensor's first axis."""
-        return self.label_shape(key)[0]
+        """The length of the tensor's first axis, or 0 if the sample has no label."""
+        return self.label_shape(key)[0] if self._labels else 0
 
     def buffer(self) -> Array:
         """The features and then the labels as one flat array, of a type that holds them all."""

@@ -77,7 +77,8 @@ class Scaling:
         return value
 
     def _computed(self, data: Array, rows: int) -> Array:
-        shape, dtype = data.shape[1:], np.float64 if data.dtype == np.float64 else np.float32
+        shape = data.shape[1:]
+        dtype = np.float64 if data.dtype == np.float64 else np.float32
         mean = self._operand("mean", 0, shape).astype(dtype)
         factor = (self._operand("scale", 1, shape) / self._operand("std", 1, shape)).astype(dtype)
         last = self.layout == "NHWC"

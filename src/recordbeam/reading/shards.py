@@ -17,9 +17,9 @@ from recordbeam.dataset.index import shard_offsets
 from recordbeam.dataset.locate import Located
 from recordbeam.reading import packs
 from recordbeam.reading.prefetch import changed, fetch
-from recordbeam.reading.sources import file_blocks
+from recordbeam.reading.sources import file_blocks, on_disk
 from recordbeam.storage.files import Storage
-from recordbeam.storage.urls import is_local, shown
+from recordbeam.storage.urls import shown
 from recordbeam.wire.frames import MAGIC, Place, walk
 from recordbeam.wire.mxnet import RANGE_BYTES
 from recordbeam.wire.spans import Array, offsets_of
@@ -69,7 +69,8 @@ class Shards:
     """
 
     def __init__(self, storage: Storage, located: Located) -> None:
-        self.storage, self.located = storage, located
+        self.storage = storage
+        self.located = located
         self._names = [shown(file.url) for file in located.files]
         self._before = [_start(located, n) // RANGE_BYTES for n in range(len(located.files))]
         self._offsets: dict[int, Offsets] = {}
@@ -99,7 +100,8 @@ class Shards:
         """The frames of a record, whose number must be in range, and its place."""
         number = bisect.bisect_right(self._firsts, row) - 1
         row -= self._firsts[number]
-        offsets, file = self._offsets_of(number), self.located.files[number]
+        offsets = self._offsets_of(number)
+        file = self.located.files[number]
         start, end = int(offsets[row]), int(offsets[row + 1])
         if descriptor := self._open.get(number) or self._opened(number):
             try:
@@ -119,7 +121,8 @@ class Shards:
         offsets = self._offsets.get(number)
         if offsets is None and (offsets := self._indexed.get(number)) is None:
             offsets = _indexed_offsets(self.storage, self.located, number)
-            kept, total = {number: offsets}, len(offsets)
+            kept = {number: offsets}
+            total = len(offsets)
             for other, theirs in self._indexed.copy().items():  # The newest come first.
                 if (total := total + len(theirs)) <= CACHED_OFFSETS:
                     kept[other] = theirs
@@ -128,7 +131,7 @@ class Shards:
 
     def _opened(self, number: int) -> _Descriptor | None:
         url = self.located.files[number].url
-        if not is_local(url) or not hasattr(os, "pread"):
+        if not on_disk(url) or not hasattr(os, "pread"):
             return None
         with self.storage.errors(url, "read it"):
             descriptor = _Descriptor(os.open(url, os.O_RDONLY))
@@ -168,11 +171,14 @@ class Pieces:
             files = ([_indexed_offsets(storage, located, n)] for n in range(len(located.files)))
         table = [np.empty((5, 0), np.int64)]
         for number, blocks in enumerate(files):
-            bounds, count, end = [np.empty((2, 0), np.int64)], 0, 0
+            bounds = [np.empty((2, 0), np.int64)]
+            count = 0
+            end = 0
             for offsets in blocks:
                 cuts = _cuts(offsets) if count else np.union1d([0], _cuts(offsets))
                 bounds.append(np.stack([offsets[cuts], count + cuts]))
-                count, end = count + len(offsets) - 1, offsets[-1]
+                count = count + len(offsets) - 1
+                end = offsets[-1]
             start, record = np.unique(np.hstack([*bounds, [[end], [count]]]), axis=1)
             runs = np.full(len(start) - 1, number), start[:-1], np.diff(start)
             table.append(np.stack([*runs, record[:-1], np.diff(record)]))
@@ -192,10 +198,11 @@ class Pieces:
     @contextlib.contextmanager
     def reader(self, order: Array) -> Iterator[Any]:
         """Gives `read(piece, into)`, to be called for the pieces in this order."""
-        storage, files = self.storage, self.located.files
+        storage = self.storage
+        files = self.located.files
         starts, ends = self.start, self.start + self.size
         ranges = ((files[self.file[n]], int(starts[n]), int(ends[n])) for n in order)
-        remote = not all(is_local(file.url) for file in files)
+        remote = not all(on_disk(file.url) for file in files)
         fetched = fetch(storage, ranges, 64)  # As much as a shuffle takes at once.
 
         def read(piece: int, into: Array) -> None:

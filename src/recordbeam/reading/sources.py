@@ -10,7 +10,7 @@ from recordbeam.dataset.locate import Located, PathLike
 from recordbeam.errors import DataError, UsageError
 from recordbeam.reading import prefetch
 from recordbeam.storage.files import Storage
-from recordbeam.storage.urls import absolute, is_local, shown
+from recordbeam.storage.urls import absolute, in_archive, is_local, shown
 from recordbeam.wire.frames import Place, read_frames
 from recordbeam.wire.rows import Blobs
 
@@ -20,6 +20,11 @@ Blocks = Iterator[tuple[Place, Blobs]]
 
 def is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
+
+
+def on_disk(url: str) -> bool:
+    """Whether the operating system can open it."""
+    return is_local(url) and not in_archive(url)
 
 
 def is_pipe(source: Any) -> bool:
@@ -54,7 +59,8 @@ def within(blocks: Blocks, span: tuple[int, int] | None) -> Blocks:
     for place, stored in blocks:
         if span:
             low, high = (place.offset + stored.offsets[:-1]).searchsorted(span).tolist()
-            place, stored = place.after(stored, low), stored.take(slice(low, high))
+            place = place.after(stored, low)
+            stored = stored.take(slice(low, high))
         if len(stored):
             yield place, stored
 

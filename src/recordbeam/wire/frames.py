@@ -72,7 +72,8 @@ def too_large(what: str) -> DataError:
 
 def parts(record: bytes) -> list[bytes]:
     """The payload of each frame of one whole record."""
-    found, at = [], 0
+    found = []
+    at = 0
     while at < len(record):
         length = _HEADER.unpack_from(record, at)[1] & limits.RECORD_BYTES
         found.append(record[at + 8 : at + 8 + length])
@@ -85,7 +86,8 @@ def record_end(data: Any, at: int) -> int | str:
     continued = False
     while at + 8 <= len(data):
         magic, word = _HEADER.unpack_from(data, at)
-        part, length = word >> 29, word & limits.RECORD_BYTES
+        part = word >> 29
+        length = word & limits.RECORD_BYTES
         if magic != MAGIC:
             return f"bad magic number {magic.hex()}, expected {MAGIC.hex()}"
         if part > LAST or (part >= MIDDLE) != continued:
@@ -172,7 +174,8 @@ def _lease(spare: list[memoryview], size: int) -> Array:
 
 
 def _fill(stream: IO[bytes], buffer: Array) -> int:
-    view, size = buffer.data, 0
+    view = buffer.data
+    size = 0
     while size < len(view):
         if hasattr(stream, "readinto"):
             count = stream.readinto(view[size:])

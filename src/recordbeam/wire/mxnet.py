@@ -9,11 +9,13 @@ words are left out. So MXNet can find the next record from any offset of a file.
 
 from __future__ import annotations
 
+import itertools
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
 from recordbeam import limits
 from recordbeam.errors import DataError
@@ -43,6 +45,13 @@ def is_image_record(stored: bytes) -> bool:
     return stored[:4] == MAGIC and stored[10:12] == b"\0\0" and length >= least
 
 
+def id_of(uid: str) -> int:
+    """A header's id for a name: the name itself if it is a number that fits, or else its hash."""
+    if uid.isascii() and uid.isdigit() and len(uid) <= 20 and int(uid) < 2**64:
+        return int(uid)
+    return xxhash.xxh3_64_intdigest(uid.encode(errors="backslashreplace")) >> 11
+
+
 def is_range(stored: bytes) -> bool:
     """Whether the record is one of InsightFace's ranges."""
     return stored.startswith(RANGE_START)
@@ -53,7 +62,8 @@ def escape(payload: bytes) -> bytes:
     if len(payload) > limits.RECORD_BYTES:
         raise frames.too_large(f"a record of {len(payload):,} bytes")
     parts: list[bytes] = []
-    start, at = 0, payload.find(MAGIC)
+    start = 0
+    at = payload.find(MAGIC)
     while at >= 0:
         if at % 4 == 0:
             parts.append(frames.frame(payload[start:at], frames.MIDDLE if parts else frames.FIRST))
@@ -67,18 +77,21 @@ def unescape(stored: bytes) -> bytes:
     return MAGIC.join(frames.parts(stored))
 
 
+def payload(labels: Array, id: int, content: bytes) -> bytes:
+    """A lone label stands in the header."""
+    if len(labels) == 1:
+        return HEADER.pack(0, labels[0], id, 0) + content
+    return HEADER.pack(len(labels), 0, id, 0) + labels.astype("<f4").tobytes() + content
+
+
 def encode(labels: Stack, ids: Sequence[int], images: Blobs) -> Blobs:
-    """A framed record for each image. A lone label stands in the header."""
-    flat, bounds = labels.values.reshape(-1).astype("<f4"), labels.bounds().tolist()
-    records = []
-    for row, (id, image) in enumerate(zip(ids, images, strict=True)):
-        own = flat[bounds[row] : bounds[row + 1]]
-        if len(own) == 1:
-            header = HEADER.pack(0, own[0], id, 0)
-        else:
-            header = HEADER.pack(len(own), 0, id, 0) + own.tobytes()
-        records.append(escape(header + image))
-    return Blobs.of(records)
+    """A framed record for each image."""
+    flat = labels.values.reshape(-1).astype("<f4")
+    spans = itertools.pairwise(labels.bounds().tolist())
+    rows = zip(spans, ids, images, strict=True)
+    return Blobs.of(
+        [escape(payload(flat[start:end], id, image)) for (start, end), id, image in rows]
+    )
 
 
 def parse(stored: bytes, place: object, *, faces: bool = False) -> ImageRecord:
@@ -106,5 +119,6 @@ def parse_all(stored: Blobs, first: Place, *, faces: bool = False) -> list[Image
 def label_rows(records: Sequence[ImageRecord]) -> Rows:
     """The labels as the tensor "values"."""
     labels = [record.labels for record in records]
-    stack = Stack.of_spans(np.concatenate(labels), offsets_of([len(own) for own in labels]))
+    values = np.concatenate([np.empty(0, np.float32), *labels])
+    stack = Stack.of_spans(values, offsets_of([len(own) for own in labels]))
     return Rows(len(records), {}, {"values": stack})

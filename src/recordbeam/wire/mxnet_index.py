@@ -25,7 +25,8 @@ def dump(keys: Iterable[object], offsets: Iterable[int]) -> bytes:
 
 def parse(data: bytes, where: str, rec: str, size: int) -> tuple[list[bytes], Array]:
     """The keys and their offsets in `rec`, a file of `size` bytes, in the order of the lines."""
-    keys, offsets = [], []
+    keys = []
+    offsets = []
     for number, line in enumerate(data.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
         if not (fields := line.strip().rsplit(None, 1)):
             continue

@@ -68,7 +68,8 @@ class Stack:
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
-        used, offsets = matrix.indptr[-1], matrix.indptr.astype(np.int64)
+        used = matrix.indptr[-1]
+        offsets = matrix.indptr.astype(np.int64)
         return cls(matrix.data[:used], offsets, matrix.indices[:used], (int(matrix.shape[1]),))
 
     @classmethod
@@ -167,7 +168,8 @@ class Stack:
             return first
         if all(s.offsets is None and s.size == first.size for s in stacks):
             return Stack(np.concatenate([s.values for s in stacks]), shape=first.shape)
-        keys, shape = None, (-1, *first.shape[1:]) if first.shape else ()
+        keys = None
+        shape = (-1, *first.shape[1:]) if first.shape else ()
         if any(s.keys is not None for s in stacks):
             stacks = [s.sparse() for s in stacks]
             keys = np.concatenate([s.keys for s in stacks if s.keys is not None])

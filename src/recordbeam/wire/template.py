@@ -75,7 +75,8 @@ class Template:
 
 def template_for(rows: Rows) -> Template | None:
     """The template of these rows, if they have one."""
-    layout, total = [], 0
+    layout = []
+    total = 0
     for group, name, stack in rows.stacks():
         if stack.offsets is not None or stack.values.dtype.kind != "f" or not stack.size:
             return None
@@ -90,9 +91,12 @@ def template_for(rows: Rows) -> Template | None:
 
 @functools.lru_cache(maxsize=4)
 def _template(layout: Layout) -> Template:
-    payload, starts, ends = bytearray(), [], [0]
+    payload = bytearray()
+    starts = []
+    ends = [0]
     for group, name, dtype, size, shape in layout:
-        length, key = size * dtype.itemsize, name.encode()
+        length = size * dtype.itemsize
+        key = name.encode()
         tail = b"\x1a" + varints(len(varints(*shape)), *shape) if shape else b""
         head = b"\x0a" + varints(length)
         for before, tag in (

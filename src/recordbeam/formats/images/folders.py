@@ -10,21 +10,25 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from recordbeam.errors import NoInputError, UsageError
+from recordbeam.errors import UsageError
 from recordbeam.formats.batch import BadRow, Packed, TableBatch
-from recordbeam.formats.images.files import ImageReader, ends_task, name_hash
+from recordbeam.formats.images.files import (
+    ImageReader,
+    Stored,
+    ends_task,
+    name_hash,
+    notes_of,
+    only_images,
+)
+from recordbeam.formats.images.splits import CHANNELS, root_of
 from recordbeam.formats.ordering import in_order
 from recordbeam.formats.reader import Column, Input, Layout, Selection, Task, Wanted
-from recordbeam.images import kinds
 from recordbeam.storage.urls import basename, parent, shown
 from recordbeam.wire import mxnet
 from recordbeam.wire.rows import Blobs
 from recordbeam.wording import listed
 
 CLASS = "class"
-_SPLITS = {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"}
-# Annotations often stand beside every image, and looking into each would cost a request.
-_NEVER_IMAGES = (".txt", ".xml", ".json", ".csv", ".lst", ".md", ".yaml", ".npy", ".mat", ".db")
 
 
 def _class_of(input: Input) -> str:
@@ -36,49 +40,27 @@ class FolderReader(ImageReader):
     """A task's input is named by its class, and its files are images of that one folder."""
 
     def select(self, inputs: Sequence[Input]) -> Selection:
-        doubtful = [
-            input
-            for input in inputs
-            if not kinds.has_image_name(input.name)
-            and not input.name.lower().endswith(_NEVER_IMAGES)
-            and input.file.size
-        ]
-        found = self.storage.each(inputs[0].file.url, self._is_image, doubtful)
-        unnamed = set(itertools.compress(doubtful, found))
-        images, others = list[Input](), list[str]()
-        for input in inputs:
-            if kinds.has_image_name(input.name) or input in unnamed:
-                images.append(input)
-            else:
-                others.append(input.shown)
-        if not images:
-            raise NoInputError(f"{listed(others, 3)}: no file is an image. Check the path.")
-        warnings = []
-        if others:
-            count = f"{len(others):,} files that are not images" if others[1:] else "1 non-image"
-            warnings.append(f"passed over {count}: {listed(others, 3)}.")
+        images, warnings = only_images(self.storage, inputs)
         return Selection(images, warnings, None if self.recipe.no_label else self._classes(images))
 
-    def _is_image(self, input: Input) -> bool:
-        head = self.storage.read(input.file.url, 0, min(input.file.size, kinds.SNIFF_BYTES))
-        return kinds.format_of(head) is not None
-
     def _classes(self, images: Sequence[Input]) -> list[str]:
-        recipe, by_root = self.recipe, collections.defaultdict(list)
+        recipe = self.recipe
+        by_root = collections.defaultdict(list)
         for input in images:
-            by_root[input.file.url.removesuffix(input.name)].append(input)
+            by_root[root_of(input)].append(input)
         for root, own in by_root.items():
-            where, folders = shown(root), {parent(input.name) for input in own}
+            where = shown(root)
+            folders = {parent(input.name) for input in own}
             splits = sorted(
-                {top for f in folders if (top := f.split("/")[0]).lower() in _SPLITS},
+                {top for f in folders if (top := f.split("/")[0]).lower() in CHANNELS},
                 key=lambda name: (not name.lower().startswith("train"), name),
             )
             nested = any(f.split("/")[0] in splits for f in folders if "/" in f)
             if (len(splits) > 1 or nested) and recipe.classes in ([], ["auto"]):
                 raise UsageError(
-                    f"{where or './'} holds {listed(splits)}, which would become classes. Build "
-                    f"each on its own: {where}{splits[0]} first, and the others with --like that "
-                    "dataset, so that the class ids agree. If they are classes, give --classes."
+                    f"{where or './'} holds {listed(splits)}, which would become classes. Give "
+                    f"each as a channel, as in --channel train={where}{splits[0]}. If they are "
+                    "classes, give --classes."
                 )
             if "" in folders and len(folders) > 1:
                 stray = next(input for input in own if not parent(input.name))
@@ -90,7 +72,8 @@ class FolderReader(ImageReader):
         if len(classes) == 1 and not (parent(images[0].name) or recipe.like or recipe.classes):
             raise UsageError(
                 f"{images[0].shown}: the images are in one folder, so they have no classes. Give "
-                "the folder that holds one folder for each class, or a .lst file, or --no-label."
+                "the folder that holds one folder for each class, or the labels with --labels "
+                "FILE, or --no-label."
             )
         return classes
 
@@ -103,16 +86,19 @@ class FolderReader(ImageReader):
             return input.argument, parent(input.file.url), input.namesakes
 
         for _, items in itertools.groupby(inputs, folder):
-            own, start = list(items), 0
+            own = list(items)
+            start = 0
             for stop, input in enumerate(own, 1):
                 if stop == len(own) or ends_task(self.recipe, input.name, input.file):
-                    first, files = own[start], tuple(i.file for i in own[start:stop])
+                    first = own[start]
+                    files = tuple(i.file for i in own[start:stop])
                     yield Task(replace(first, name=_class_of(first)), 0, 0, files=files)
                     start = stop
 
     def _rows(self, task: Task) -> list[int]:
         """An image's row number is a hash of its name, so that no new file moves it."""
-        name, namesakes = task.input.name, task.input.namesakes
+        name = task.input.name
+        namesakes = task.input.namesakes
         return [name_hash(f"{name}/{basename(file.url)}\0{namesakes}") for file in task.files]
 
     def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[TableBatch]:
@@ -120,7 +106,7 @@ class FolderReader(ImageReader):
         for span in self.spans(task.files):
             found = self.images(task.files[span.start : span.stop], wanted)
             pairs = list(zip(rows[span.start : span.stop], found, strict=True))
-            good = [(row, image) for row, image in pairs if isinstance(image, bytes)]
+            good = [(row, image) for row, image in pairs if isinstance(image, Stored)]
             ids = np.array([row for row, _ in good], np.uint64)
             yield TableBatch(
                 pa.table({CLASS: pa.repeat(pa.scalar(task.input.name), len(good))}),
@@ -131,7 +117,8 @@ class FolderReader(ImageReader):
                     if isinstance(fault, str)
                 ],
                 done=span.stop / len(rows),
-                packed=Packed(Blobs.of([image for _, image in good]), ids),
+                packed=Packed(Blobs.of([image.content for _, image in good]), ids),
+                counts=notes_of(image for _, image in good),
             )
 
     def place(self, task: Task, bad: Sequence[BadRow]) -> list[tuple[str, BadRow]]:

@@ -1,12 +1,28 @@
-"""Recognising inputs whose rows are images that another file names."""
+"""Recognising how a set of images is laid out: in class folders, or with files that label them."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from recordbeam.errors import NoInputError, UsageError
+from recordbeam.formats.images import annotated, classes, coco, ground_truth, pairing, splits, table
+from recordbeam.formats.images.annotations import Annotations
+from recordbeam.formats.images.column import holds_bytes
+from recordbeam.formats.images.files import only_images
 from recordbeam.formats.images.lists import ListReader
+from recordbeam.formats.images.matching import Images
+from recordbeam.formats.inputs import list_inputs, no_rows
+from recordbeam.formats.making import check_options
 from recordbeam.formats.reader import Input, Layout, Task
-from recordbeam.formats.registry import by_extension
+from recordbeam.formats.registry import by_extension, by_name, input_format
+from recordbeam.formats.streams import open_stream
+from recordbeam.images.kinds import has_image_name
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import File, Storage
+from recordbeam.storage.urls import shown
+from recordbeam.wording import counted
+
+_ANNOTATED = ("image-table", "coco", "voc", "ground-truth")
 
 
 @dataclass(frozen=True)
@@ -23,15 +39,168 @@ class Listing:
 
 
 def list_images(
-    storage: Storage, recipe: Recipe, inputs: list[Input], classes: list[str] | None = None
+    storage: Storage, recipe: Recipe, inputs: list[Input], earlier: list[str] | None = None
 ) -> Listing | None:
     """None for any other input. Otherwise it has taken care of --labels.
 
-    `classes` are those of an earlier dataset, whose ids must be kept.
+    `earlier` are the classes of a dataset whose ids must be kept.
     """
     if lists := _lists_among(recipe, inputs):
         return Listing("lst", lists, ListReader(storage, recipe, "lst").list_tasks(lists))
-    return None
+    format = (recipe.format or "").lower()
+    images = [input for input in inputs if has_image_name(input.name)]
+    if manifests := _manifests_among(storage, recipe, inputs):
+        return _of_tables(storage, recipe, "ground-truth", manifests, images, earlier)
+    if recipe.image and not recipe.labels:
+        tables = _tables_among(recipe, inputs)
+        if not tables or holds_bytes(storage, recipe, tables, earlier):
+            return None
+        return _of_tables(storage, recipe, "image-table", tables, images, earlier)
+    if format:
+        are_images = format == "images" or (format in _ANNOTATED and bool(recipe.labels))
+    else:
+        files = [input.file for input in inputs if input.file.size]
+        are_images = bool(images and files) and input_format(storage, files).name == "images"
+    if not are_images:
+        if recipe.labels and recipe.label and not recipe.like:
+            raise UsageError("--labels and --label do not go together. Give only one.")
+        return None
+    if recipe.labels:
+        return _with_labels(storage, recipe, inputs, earlier)
+    images, skipped = only_images(storage, inputs)
+    known = {*(earlier or ()), *recipe.classes}
+    images, warnings = splits.in_channels(recipe, images, known, by_folder=True)
+    return Listing("images", images, warnings=[*skipped, *warnings])
+
+
+def _with_labels(
+    storage: Storage, recipe: Recipe, inputs: list[Input], earlier: list[str] | None
+) -> Listing:
+    """Images, and --labels."""
+    assert recipe.labels is not None
+    where = shown(recipe.labels)
+    format, files = _label_files(storage, recipe, where)
+    check_options(recipe, by_name(format), files[0].shown)
+    urls = {file.file.url for file in files}
+    images, warnings = only_images(storage, [own for own in inputs if own.file.url not in urls])
+    photos = [image for image in images if "/JPEGImages/" in image.file.url]
+    if format == "voc" and 0 < len(photos) < len(images):  # The others are its masks.
+        warnings.append(
+            f"skipped {counted(len(images) - len(photos), 'image')} outside JPEGImages."
+        )
+        images = photos
+    images, of_splits = splits.in_channels(recipe, images, (), by_folder=False)
+    index = Images(images)
+    found = _read(storage, recipe, format, files, index)
+    classes.settle(recipe, found, earlier, where)
+    tasks = pairing.tasks_of_images(recipe, found, images, index, where)
+    found.warnings[:0] = [*warnings, *of_splits]
+    return _listing(format, found, tasks, [task.input for task in tasks], files)
+
+
+def _of_tables(
+    storage: Storage,
+    recipe: Recipe,
+    format: str,
+    tables: list[Input],
+    images: list[Input],
+    earlier: list[str] | None,
+) -> Listing:
+    """Inputs that name images, by their paths or among the other inputs."""
+    check_options(recipe, by_name(format), tables[0].shown)
+    if recipe.labels:
+        raise UsageError(f"{tables[0].shown} has labels of its own, so leave out --labels.")
+    index = Images(images) if images else None
+    found = _read(storage, recipe, format, tables, index)
+    classes.settle(recipe, found, earlier, tables[0].shown)
+    if not (tasks := pairing.tasks_of_tables(storage, recipe, found, tables, index)):
+        raise no_rows(tables[0].shown)
+    return _listing(format, found, tasks, tables, [])
+
+
+def _listing(
+    format: str, found: Annotations, tasks: list[Task], inputs: list[Input], files: list[Input]
+) -> Listing:
+    layout = annotated.layout_of(format, found)
+    sources = [file.file for file in files]
+    inputs = list(dict.fromkeys(inputs))
+    return Listing(format, inputs, tasks, sources, found.warnings, found.classes, layout)
+
+
+def _read(
+    storage: Storage, recipe: Recipe, format: str, files: list[Input], index: Images | None
+) -> Annotations:
+    if format == "coco":
+        return coco.read(storage, recipe, files)
+    if format == "ground-truth":
+        return ground_truth.read(storage, recipe, files)
+    if format == "voc":
+        from recordbeam.formats.images import voc  # Only it needs an XML parser.
+
+        return voc.read(storage, recipe, files)
+
+    def names_image(cell: str) -> bool:
+        return has_image_name(cell.strip()) or bool(index and index.has(cell))
+
+    return table.read(storage, recipe, files, names_image)
+
+
+def _label_files(storage: Storage, recipe: Recipe, where: str) -> tuple[str, list[Input]]:
+    """The format of --labels, and its files. Images may stand among them."""
+    listed = list_inputs(storage, [recipe.labels or ""])
+    files = [file for file in listed if not has_image_name(file.name)]
+    if xml := [file for file in files if file.name.lower().endswith(".xml")]:
+        return "voc", xml
+    if not (files := [file for file in files if file.file.size]):
+        raise NoInputError(f"{where}: it holds no labels. Check the path.")
+    files = [file for file in files if by_extension(file.name)] or files
+    if (format := (recipe.format or "").lower()) in _ANNOTATED:
+        return format, files
+    head = _head(storage, recipe, files[0])
+    if _is_manifest(head):
+        return "ground-truth", files
+    # JSON Lines has a second object on its second line, or only one small object.
+    if re.match(rb"\s*(\[\s*)?\{|\s*\[\s*\]", head) and not re.match(rb"\s*\{.*\}\s*\n\s*\{", head):
+        if not files[0].name.lower().endswith((".jsonl", ".ndjson")):
+            return "coco", files
+    return "image-table", files
+
+
+def _head(storage: Storage, recipe: Recipe, input: Input) -> bytes:
+    with (
+        storage.errors(input.file.url, "read it"),
+        open_stream(storage, input.file, recipe.encoding, 2**16) as stream,
+    ):
+        return stream.read(2**16).removeprefix(b"\xef\xbb\xbf")
+
+
+def _is_manifest(head: bytes) -> bool:
+    return head.lstrip().startswith(b"{") and f'"{ground_truth.SOURCE}"'.encode() in head
+
+
+def _manifests_among(storage: Storage, recipe: Recipe, inputs: Sequence[Input]) -> list[Input]:
+    """With options that make features of its keys, a manifest is a table of JSON Lines."""
+    if (recipe.format or "").lower() == "ground-truth" and not recipe.labels:
+        return _tables_among(recipe, inputs)
+    if recipe.given(
+        "format", "labels", "image", "features", "drop", "tensor", "one_hot", "hash", "id"
+    ):
+        return []
+    # Other JSON without a label would be refused, so looking into it costs a table nothing.
+    may_be_table = recipe.given("label", "no_label", "label_tensor")
+    endings = (".manifest",) if may_be_table else (".manifest", ".json", ".jsonl")
+    named = [own for own in inputs if own.name.lower().removesuffix(".gz").endswith(endings)]
+    return named if named and _is_manifest(_head(storage, recipe, named[0])) else []
+
+
+def _tables_among(recipe: Recipe, inputs: Sequence[Input]) -> list[Input]:
+    """The files that INPUTs name or, in folders, those that are known for tables."""
+    others = [input for input in inputs if not has_image_name(input.name)]
+    if len(others) == len(inputs):
+        return others
+    paths = {path: number for number, path in enumerate(recipe.inputs)}
+    named = [replace(o, argument=paths[o.file.url]) for o in others if o.file.url in paths]
+    return named or [input for input in others if by_extension(input.name)]
 
 
 def _lists_among(recipe: Recipe, inputs: list[Input]) -> list[Input]:

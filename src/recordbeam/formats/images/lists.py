@@ -3,39 +3,39 @@
 from __future__ import annotations
 
 import itertools
-import posixpath
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from recordbeam.errors import UsageError
-from recordbeam.formats.batch import BATCH_BYTES, BadRow, Packed, TableBatch
-from recordbeam.formats.images.files import ImageReader, ends_task
+from recordbeam.formats.batch import BadRow, Packed, TableBatch
+from recordbeam.formats.images.files import (
+    MISSING,
+    TASK_ROWS,
+    ImageReader,
+    Stored,
+    ends_task,
+    lines_of,
+    notes_of,
+    url_below,
+)
 from recordbeam.formats.inputs import look_up
 from recordbeam.formats.reader import Column, Input, Layout, Task, Wanted
-from recordbeam.formats.streams import open_stream
-from recordbeam.formats.text.lines import decoded, line_blocks
+from recordbeam.images.boxes import look_like_boxes
 from recordbeam.images.lists import Entry, parse_line
 from recordbeam.storage.files import File
-from recordbeam.storage.urls import is_local, parent, shown
+from recordbeam.storage.urls import parent, shown
 from recordbeam.wire import mxnet
 from recordbeam.wire.rows import Blobs, Stack
 from recordbeam.wire.spans import offsets_of
 
 LABEL = "label"
-MISSING = -1  # The size of a file that is not there. If it appears, the task's key changes.
-_TASK_LINES = 10_000
-
-
-def _url(root: str, path: str) -> str:
-    """Where a line's image is, or "" if that would be in another store than the root is."""
-    if is_local(root):
-        return posixpath.normpath(posixpath.join(root, path))
-    protocol, _, rest = root.partition("://")
-    bucket, _, folder = rest.partition("/")
-    key = posixpath.normpath(posixpath.join(folder, path))
-    return "" if key.split("/")[0] in ("", "..") else f"{protocol}://{bucket}/{key}"
+_TURNED = (
+    "they were turned upright as EXIF asks, and their boxes stayed. That is right if the boxes "
+    "were drawn on upright images: look at `recordbeam report`."
+)
 
 
 class ListReader(ImageReader):
@@ -62,51 +62,46 @@ class ListReader(ImageReader):
             for task in self._cut(input, roots[0] if roots else parent(input.file.url) or "/")
         ]
 
-    def _lines(self, input: Input) -> Iterator[str]:
-        count, storage = 0, self.storage
-        with (
-            storage.errors(input.file.url, "read it"),
-            open_stream(storage, input.file, self.recipe.encoding) as stream,
-        ):
-            for block in line_blocks(stream, input.shown, BATCH_BYTES):
-                for line in block.splitlines():
-                    yield decoded(line, input.shown, count := count + 1)
-
     def _cut(self, input: Input, root: str) -> Iterator[Task]:
         skip = self.recipe.skip_rows
-        lines = list(itertools.islice(self._lines(input), skip, None))
-        # For each line: None if it is blank, and "" if it names no file.
-        urls = [
-            _url(root, entry.path) if isinstance(entry, Entry) else (None if entry is None else "")
-            for entry in map(parse_line, lines)
-        ]
+        lines = list(
+            itertools.islice(lines_of(self.storage, input, self.recipe.encoding), skip, None)
+        )
+        urls = [_url(root, line) for line in lines]
         found = look_up(self.storage, filter(None, urls))
-        start, row, files = 0, 0, list[File]()
+        start = 0
+        row = 0
+        files = list[File]()
         for stop, url in enumerate(urls, 1):
             if url is not None:
                 files.append(found.get(url) or File(url, MISSING))
             ends = url and ends_task(self.recipe, url.removeprefix(root), files[-1])
-            if ends or stop == len(lines) or stop - start == _TASK_LINES:
+            if ends or stop == len(lines) or stop - start == TASK_ROWS:
                 text = "\n".join(lines[start:stop])
                 yield Task(input, 0, 0, skip + start + 1, row, tuple(files), text)
-                start, row, files = stop, row + len(files), []
+                start = stop
+                row = row + len(files)
+                files = []
 
     def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[TableBatch]:
         parsed = list(enumerate(map(parse_line, task.text.split("\n")), task.line or 1))
         lines = [(number, entry) for number, entry in parsed if entry is not None]
-        single, blank = layout.columns[0].kind == "number", len(parsed) - len(lines)
+        single = layout.columns[0].kind == "number"
+        blank = len(parsed) - len(lines)
         for span in list(self.spans(task.files)) or [range(0)]:
             faults = {i: f for i in span if (f := _fault(lines[i][1], task.files[i], single))}
             sound = [i for i in span if i not in faults]
             found = self.images([task.files[i] for i in sound], wanted)
-            good, entries, images = list[int](), list[Entry](), list[bytes]()
+            good = list[int]()
+            entries = list[Entry]()
+            images = list[Stored]()
             for i, image in zip(sound, found, strict=True):
                 if isinstance(image, str):
                     faults[i] = f"the image {shown(task.files[i].url)} {image}"
                 elif isinstance(entry := lines[i][1], Entry):
                     good.append(i)
                     entries.append(entry)
-                    images.append(image)
+                    images.append(_noted(image, entry))
             values = np.array([label for entry in entries for label in entry.labels], np.float64)
             labels = Stack.of_spans(values, offsets_of([len(entry.labels) for entry in entries]))
             yield TableBatch(
@@ -115,9 +110,27 @@ class ListReader(ImageReader):
                 np.array([lines[i][0] for i in good], np.int64),
                 bad=[BadRow(task.row + i, lines[i][0], None, None, f) for i, f in faults.items()],
                 skipped={"empty": blank} if blank and not span.start else {},
+                counts=notes_of(images),
                 done=span.stop / max(len(lines), 1),
-                packed=Packed(Blobs.of(images), np.array([e.id for e in entries], np.uint64)),
+                packed=Packed(
+                    Blobs.of([image.content for image in images]),
+                    np.array([e.id for e in entries], np.uint64),
+                ),
             ).with_columns({LABEL: pa.array(values) if single else labels})
+
+
+def _url(root: str, line: str) -> str | None:
+    """Where a line's image is: None if the line is blank, and "" if it names no file."""
+    entry = parse_line(line)
+    if entry is None:
+        return None
+    return url_below(root, entry.path) if isinstance(entry, Entry) else ""
+
+
+def _noted(image: Stored, entry: Entry) -> Stored:
+    if image.orientation > 1 and look_like_boxes(np.array(entry.labels)):
+        return replace(image, notes=(*image.notes, _TURNED))
+    return image
 
 
 def _fault(entry: Entry | str, file: File, single: bool) -> str | None:

@@ -3,14 +3,18 @@
 from recordbeam.formats.format import IMAGE_OPTIONS, TEXT_OPTIONS, Format
 from recordbeam.images import kinds
 
+_ANNOTATED = "images.annotated:AnnotatedReader"  # listing.py recognises these.
+_CSV = ("delimiter", "quote", "escape", "decimal", "header", "columns", *TEXT_OPTIONS)
+_LABELLED = (*IMAGE_OPTIONS, "labels")
+
 IMAGE_FORMATS = (
     Format(
         "recordio",
         "recordio:RecordIOReader",
         (".pbr", ".rec", ".recordio"),
         rb"\x0a\x23\xd7\xce",
-        (),
-        "RecordIO-protobuf or MXNet's .rec, to merge, reshard, split or shuffle.",
+        (*IMAGE_OPTIONS, "separate_classes"),
+        "RecordIO-protobuf or MXNet's .rec, to merge, reshard, split, shuffle or resize.",
     ),
     Format(
         "images",
@@ -27,5 +31,37 @@ IMAGE_FORMATS = (
         None,
         (*IMAGE_OPTIONS, *TEXT_OPTIONS),
         "im2rec's list of images: id, labels and path. A second INPUT may be their folder.",
+    ),
+    Format(
+        "image-table",
+        _ANNOTATED,
+        (),
+        None,
+        (*_LABELLED, "image", *_CSV),
+        "Images and a table of their labels: --labels FILE, or the table with --image COLUMN.",
+    ),
+    Format(
+        "coco",
+        _ANNOTATED,
+        (),
+        None,
+        (*_LABELLED, "encoding"),
+        "Images and their boxes in COCO's JSON: --labels FILE.",
+    ),
+    Format(
+        "voc",
+        _ANNOTATED,
+        (),
+        None,
+        _LABELLED,
+        "Images and their boxes in Pascal VOC's XML: --labels FOLDER.",
+    ),
+    Format(
+        "ground-truth",
+        _ANNOTATED,
+        (),
+        None,
+        (*_LABELLED, "encoding"),
+        "Ground Truth's manifest of classes or boxes. A second INPUT may be the images' folder.",
     ),
 )

@@ -1,0 +1,71 @@
+"""Targets for the files that label images: tables, COCO, Pascal VOC and Ground Truth."""
+
+import contextlib
+import io
+import json
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import recordbeam as rb
+from recordbeam.planning.direct import open_inputs
+from recordbeam.wire import mxnet
+
+
+def labels_file(name: str) -> Callable[[bytes], None]:
+    """Any content gives a clear error, or sound labels for the images."""
+    Image.new("RGB", (40, 30)).save(image := io.BytesIO(), "PNG")
+
+    def check(data: bytes) -> None:
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+            (images := Path(folder, "images")).mkdir()
+            for file in ("a.png", "b.png"):
+                (images / file).write_bytes(image.getvalue())
+            (labels := Path(folder, name)).write_bytes(data)
+            with contextlib.suppress(rb.RecordbeamError):
+                inputs = open_inputs(images, labels=labels, max_bad_rows="100%")
+                blocks = (block for task in range(len(inputs)) for block in inputs.records(task))
+                records = [mxnet.parse(stored, "") for block in blocks for stored in block]
+                assert len(records) <= 2
+                for record in records:
+                    assert np.isfinite(record.labels).all()
+                    if inputs.layout.details["boxes"]:
+                        corners = record.labels[2:].reshape(-1, 5)[:, 1:]
+                        assert len(corners) and ((corners >= 0) & (corners <= 1)).all()
+                        assert (corners[:, :2] < corners[:, 2:]).all()
+
+    return check
+
+
+def table_seeds() -> Iterator[bytes]:
+    yield b"id,tags\na,x|y\nb.png,\"['x', 'z']\"\n"
+    yield b"a.png;1;0\r\nb.png;0;1\r\n"
+    yield b"images/a.png 1.5\nb 2\n"
+
+
+def coco_seeds() -> Iterator[bytes]:
+    document = {
+        "images": [{"id": 1, "file_name": "a.png", "width": 40, "height": 30}],
+        "annotations": [{"image_id": 1, "category_id": 3, "bbox": [1, 2.5, 9, 8], "iscrowd": 0}],
+        "categories": [{"id": 3, "name": "x"}],
+    }
+    yield json.dumps(document).encode()
+
+
+def voc_seeds() -> Iterator[bytes]:
+    yield (
+        b'<?xml version="1.0" encoding="utf-8"?><annotation><filename>b.png</filename><size>'
+        b"<width>40</width><height>30</height></size><object><name>x</name><bndbox><xmin>1</xmin>"
+        b"<ymin>2</ymin><xmax>9.5</xmax><ymax>8</ymax></bndbox></object></annotation>"
+    )
+
+
+def manifest_seeds() -> Iterator[bytes]:
+    box = {"class_id": 0, "left": 1, "top": 2, "width": 9, "height": 8}
+    for label in (0, [0], {"image_size": [{"width": 40, "height": 30}], "annotations": [box]}):
+        line = {"source-ref": "a.png", "job": label, "job-metadata": {"class-map": {"0": "x"}}}
+        yield json.dumps(line).encode() + b"\n"

@@ -1,0 +1,203 @@
+"""Images that are split already, into folders such as train/ and val/, and folders around those."""
+
+from __future__ import annotations
+
+import collections
+import posixpath
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from recordbeam.errors import UsageError
+from recordbeam.formats.reader import Input
+from recordbeam.recipe.options import Recipe
+from recordbeam.storage.urls import basename, in_archive, parent, shown
+from recordbeam.wording import counted, listed
+
+CHANNELS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_ORDER = ("train", "validation", "test")
+
+
+def channel_of(name: str) -> str:
+    """The channel that a name such as val, seg_test, train2017 or trainset stands for, or ""."""
+    words = (word.removesuffix("set") for word in re.findall("[a-z]+", name.lower()))
+    found = {CHANNELS[word] for word in words if word in CHANNELS}
+    return found.pop() if len(found) == 1 else ""
+
+
+def root_of(image: Input) -> str:
+    return image.file.url.removesuffix(image.name)
+
+
+def in_channels(
+    recipe: Recipe, images: Sequence[Input], classes: Collection[str], *, by_folder: bool
+) -> tuple[list[Input], list[str]]:
+    """The images with their channels, and warnings.
+
+    With `by_folder`, folders are classes, and each image's name comes to start with its class.
+    Folders that are among the known `classes` are taken for nothing else.
+    """
+    arguments = collections.defaultdict(list)
+    for image in images:
+        arguments[image.argument].append(image)
+    warnings: list[str] = []
+    groups = []
+    for own in arguments.values():
+        if by_folder and any(parent(image.name) in classes for image in own):
+            groups.append(own)
+        else:
+            groups.append(_Root(recipe, own, by_folder, warnings).images())
+    if not any(image.channel for own in groups for image in own):
+        return _by_argument(recipe, groups, warnings), warnings
+    found = [replace(image, channel=image.channel or "train") for own in groups for image in own]
+    return found, warnings
+
+
+def _by_argument(recipe: Recipe, groups: list[list[Input]], warnings: list[str]) -> list[Input]:
+    """Several INPUTs that are each named for a split."""
+    paths = [recipe.inputs[own[0].argument] for own in groups if len(recipe.inputs) > 1]
+    channels = [channel_of(basename(path)) for path in paths]
+    # A shell gives the classes bullet_train and test_tube in the same way, but those are flat.
+    flat = not recipe.labels and not all(parent(own[0].name) for own in groups)
+    if flat or not all(channels) or len(set(channels)) < 2:
+        return [image for own in groups for image in own]
+    names = listed([shown(path) for path in paths], 6)
+    if recipe.given("split", "channel_by", "no_label"):
+        warnings.append(_as_one(names))
+        return [image for own in groups for image in own]
+    warnings.append(f"{names} became the channels {', '.join(dict.fromkeys(channels))}.")
+    pairs = zip(groups, channels, strict=True)
+    return [replace(image, channel=channel) for own, channel in pairs for image in own]
+
+
+def _as_one(names: str) -> str:
+    return (
+        f"{names} look like splits, but are read as one set of images. To keep them apart, give "
+        "each with --channel NAME=FOLDER."
+    )
+
+
+def _common(images: Sequence[Input]) -> list[str]:
+    """The folders that all of them are in."""
+    folders = {parent(image.name) for image in images}
+    common = posixpath.commonpath(folders)
+    return common.split("/") if common else []
+
+
+def _below(images: Sequence[Input], depth: int) -> list[Input]:
+    return [replace(image, name=image.name.split("/", depth)[-1]) for image in images]
+
+
+def _classes(images: Sequence[Input]) -> set[str]:
+    return {parent(image.name) for image in images}
+
+
+def _unwrapped(images: Sequence[Input]) -> list[Input]:
+    """Below the folders that hold everything. A lone class's folder is not one of those."""
+    common = _common(images)
+    lone_class = common and len(_classes(images)) == 1 and not channel_of(common[-1])
+    return _below(images, len(common) - 1 if lone_class else len(common))
+
+
+class _Root:
+    """The images of one INPUT."""
+
+    def __init__(
+        self, recipe: Recipe, images: list[Input], by_folder: bool, warnings: list[str]
+    ) -> None:
+        self._recipe = recipe
+        self._all = images
+        self._by_folder = by_folder
+        self._warnings = warnings
+        self._common = _common(images)
+        self._where = shown(root_of(images[0]) + "".join(f"{name}/" for name in self._common))
+        self._tops: dict[str, list[Input]] = collections.defaultdict(list)
+        for image in images:
+            *folders, _ = image.name.split("/")[len(self._common) :]
+            self._tops[folders[0] if folders else ""].append(image)
+
+    def images(self) -> list[Input]:
+        splits = {top: channel_of(top) for top in self._tops if channel_of(top)}
+        if not self._is_split(splits) or self._all[0].channel:
+            return self._without_wrapping() if self._by_folder else self._all
+        names = listed([self._where + top for top in splits])
+        if self._recipe.no_label or self._recipe.channel_by:
+            self._warnings.append(_as_one(names))
+            return self._all
+        others = [top for top in self._tops if top not in splits]
+        if len(set(splits.values())) < len(splits) or any(map(self._has_classes, others)):
+            raise UsageError(
+                f"{self._where or './'} holds {listed(list(filter(None, self._tops)))}, which are "
+                "not one folder for each channel. Give each with --channel NAME=FOLDER. If they "
+                "are classes, give --classes."
+            )
+        tops = sorted(splits, key=lambda top: _ORDER.index(splits[top]))
+        found = self._in_classes(tops) if self._by_folder else {t: self._tops[t] for t in tops}
+        for top in sorted(self._tops.keys() - found.keys()):
+            self._warnings.append(
+                f"skipped {counted(len(self._tops[top]), 'image')} in {self._where}{top}, which "
+                + ("has no folders for classes." if top in splits else "is no split's folder.")
+            )
+        return [replace(image, channel=splits[top]) for top in found for image in found[top]]
+
+    def _is_split(self, splits: dict[str, str]) -> bool:
+        """Names such as bullet_train can be classes, so only train, val and the like suffice."""
+        plain = [top for top in splits if top.lower() in CHANNELS]
+        if len(plain) > 1 or any(map(self._has_classes, plain)):
+            return True
+        distinct = len(set(splits.values())) == len(splits) > 1
+        training = [top for top, channel in splits.items() if channel == "train"]
+        if not (distinct and training):
+            return False
+        others = [top for top in self._tops if top not in splits]
+        if not self._by_folder:
+            return len(others) < len(splits)
+        return self._has_classes(training[0]) and not any(map(self._has_classes, others))
+
+    def _inside(self, top: str) -> list[Input]:
+        return _below(self._tops[top], len(self._common) + 1)
+
+    def _has_classes(self, top: str) -> bool:
+        if not top or not self._by_folder:
+            return False
+        return not _classes(_unwrapped(self._inside(top))) <= {"", top}
+
+    def _in_classes(self, tops: list[str]) -> dict[str, list[Input]]:
+        """The folders that have labelled images. The first shows what the classes are."""
+        if not self._has_classes(tops[0]):
+            raise UsageError(
+                f"{self._where or './'} holds {listed(tops)}, but {tops[0]} has no folders for "
+                "classes. Give the labels with --labels FILE. If these are the classes, give "
+                "--classes."
+            )
+        found = {tops[0]: _unwrapped(self._inside(tops[0]))}
+        known = _classes(found[tops[0]])
+        for top in tops[1:]:
+            images = self._inside(top)
+            if not _classes(images) <= known:
+                images = _unwrapped(images)
+            new = sorted(_classes(images) - known)
+            if len(new) == len(_classes(images)) == 1:  # Such as test/images.
+                continue
+            if new:
+                self._warnings.append(
+                    f"{self._where}{top} has classes that {tops[0]} lacks: {listed(new, 5)}."
+                )
+            found[top] = images
+        return found
+
+    def _without_wrapping(self) -> list[Input]:
+        """A plain folder above all classes is part of their names, as in wild/fox and wild/wolf."""
+        first = self._all[0]
+        if not self._common or (self._recipe.no_label and not in_archive(first.file.url)):
+            return self._all
+        repeated = self._common[0] == basename(parent(root_of(first)))
+        split = any(name.lower() in CHANNELS for name in self._common)
+        if not (repeated or split or in_archive(first.file.url)):
+            return self._all
+        images = _unwrapped(self._all)
+        return self._all if _classes(images) == {""} else images

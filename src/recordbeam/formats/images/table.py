@@ -1,0 +1,213 @@
+"""A table with a row for each image: its file's name or path, and its labels."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from recordbeam.errors import DataError, UsageError
+from recordbeam.formats.arrow_columns import is_list, is_number, plain
+from recordbeam.formats.images.annotations import FLAGS, Annotation, Annotations
+from recordbeam.formats.images.column import label_columns, selected, whole_tasks
+from recordbeam.formats.ordering import in_order
+from recordbeam.formats.reader import Column, Input
+from recordbeam.formats.registry import input_format
+from recordbeam.formats.source import Source
+from recordbeam.formats.staged import is_staged
+from recordbeam.recipe.options import Recipe, group
+from recordbeam.storage.files import Storage
+from recordbeam.wording import listed
+
+Recognise = Callable[[str], bool]  # Whether a cell names an image.
+_SAMPLE_ROWS = 200
+
+
+def read(
+    storage: Storage, recipe: Recipe, files: Sequence[Input], names_image: Recognise
+) -> Annotations:
+    source = _source(storage, recipe, files, names_image)
+    layout = source.layout
+    where = files[0].shown
+    rows = [row for at, file in enumerate(files) for row in _rows(source, file, at)]
+    image = _image_column(recipe, source, rows[:_SAMPLE_ROWS], names_image, where)
+    for row in rows:
+        if row.cells is not None:
+            row.name = str(row.cells[image] or "").strip()
+            if not row.name:
+                row.fault = f'the column "{image}" names no image'
+    labels = label_columns(recipe, layout, [image], where)
+    columns = [
+        replace(column, label="values" if column.name in labels else None, folder=False)
+        for column in layout.columns
+    ]
+    found = Annotations(rows, columns, decimal=layout.details.get("decimal", "."))
+    merged = selected(layout, recipe.multi_hot, "multi_hot")
+    if merged and (merged != labels or len(labels) > 1):
+        raise UsageError("beside images, --multi-hot names the one column of labels.")
+    if len(labels) == 1:
+        column = next(column for column in columns if column.label)
+        _find_lists(found, column, recipe.list_separator, merge=bool(merged))
+    elif labels:
+        _find_flags(found, labels)
+    return found
+
+
+def _source(
+    storage: Storage, recipe: Recipe, files: Sequence[Input], names_image: Recognise
+) -> Source:
+    """A first row that names no image is the header."""
+    options = recipe.given(*group("Input"))
+    options.pop("task_size", None)
+    if options.pop("labels", None) or recipe.format == "image-table":
+        options.pop("format", None)
+    own = Recipe(**options)
+    format = input_format(storage, [file.file for file in files], own.format)
+    if "delimiter" not in format.options:
+        source = Source.describe(storage, own, files)
+        if not source.layout.table:
+            raise UsageError(
+                f"{files[0].shown} is {format.name}, which holds no names of images. Give a table "
+                "with a column of file names."
+            )
+        return source
+    if own.header is not None:
+        return Source.describe(storage, own, files)
+    bare = Source.describe(storage, replace(own, header=False), files)
+    if len(bare.layout.names) == 1 and not own.delimiter and not recipe.no_label:
+        own = replace(own, delimiter="whitespace")
+        bare = Source.describe(storage, replace(own, header=False), files)
+    sample = [row for row in itertools.islice(_rows(bare, files[0]), _SAMPLE_ROWS) if row.cells]
+    column = _likeliest(bare, sample, names_image)
+    if column and sample[0].cells and names_image(sample[0].cells[column] or ""):
+        return bare
+    return Source.describe(storage, replace(own, header=True), files)
+
+
+def _rows(source: Source, file: Input, position: int = 0) -> Iterator[Annotation]:
+    wanted = {c.name: "vector" if c.kind == "vector" else "text" for c in source.layout.columns}
+    blank = Annotation("", file.shown if is_staged(file.file) else file.file.url, file=position)
+    for task in whole_tasks(source.reader, file):
+        for batch in source.read(task, wanted):
+            for bad in batch.bad:
+                value = "" if bad.value is None else f'"{bad.value}" '
+                yield replace(blank, line=bad.line, number=bad.row, fault=value + bad.reason)
+            columns = [_values(batch.column(name)) for name in wanted]
+            lines = [None] * len(batch) if batch.lines is None else batch.lines.tolist()
+            for number, line, *cells in zip(batch.rows.tolist(), lines, *columns, strict=True):
+                named = dict(zip(wanted, cells, strict=True))
+                yield replace(blank, line=line, number=number, cells=named)
+
+
+def _values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """Cells as JSON can hold them: text, lists, or None for what has no such form."""
+    array = plain(column)
+    kind = pa.string()
+    if is_list(array.type):
+        kind = pa.list_(pa.float64() if is_number(array.type.value_type) else pa.string())
+    with contextlib.suppress(pa.ArrowException):
+        return list(array.cast(kind).to_pylist())
+    return [None] * len(array)
+
+
+def _likeliest(source: Source, rows: Sequence[Annotation], names_image: Recognise) -> str | None:
+    """The column that names the most images. Numbers can do so by chance, so text comes first."""
+
+    def score(column: Column) -> tuple[bool, int]:
+        cells = [row.cells[column.name] for row in rows if row.cells]
+        count = sum(map(names_image, {cell for cell in cells if isinstance(cell, str)}))
+        return 2 * count >= len(cells) and column.kind == "text", count
+
+    named = [column for column in source.layout.columns if column.kind != "other"]
+    best = max(named, key=score, default=None)
+    return best.name if best and score(best)[1] else None
+
+
+def _image_column(
+    recipe: Recipe, source: Source, rows: Sequence[Annotation], names_image: Recognise, where: str
+) -> str:
+    if recipe.image:
+        chosen = selected(source.layout, [recipe.image], "image")
+        return next((name for name in chosen if name.endswith(".path")), chosen[0])
+    if column := _likeliest(source, rows, names_image):
+        return column
+    raise DataError(
+        f"{where}: none of its columns, {listed(source.layout.names)}, names any of the images. "
+        "Check that they belong together, or name the column of file names with --image."
+    )
+
+
+def _find_lists(found: Annotations, column: Column, separator: str, *, merge: bool) -> None:
+    """Makes lists of class names of the column's cells, if it holds several for an image."""
+    name = column.name
+    filled = [row.cells for row in found.rows if row.cells and row.cells[name] is not None]
+    if column.kind == "vector" and not merge:
+        return
+    lists = [_class_names(cells[name], separator) for cells in filled]
+    texts = [cells[name] for cells in filled]
+    if not merge and all(map(_is_one_name, texts, lists)):
+        _warn_of_words(found, name, set(texts))
+        return
+    for cells, own in zip(filled, lists, strict=True):
+        cells[name] = None if cells[name] == "" else own
+    if merge:
+        found.rows = _merged(found.rows, name)
+    found.several = name
+    found.classes = in_order({word for own in lists for word in own})
+
+
+def _is_one_name(cell: Any, names: list[str]) -> bool:
+    return isinstance(cell, str) and "".join(names) == cell.strip()
+
+
+def _class_names(cell: Any, separator: str) -> list[str]:
+    if isinstance(cell, str) and cell.startswith("[") and cell.endswith("]"):
+        for spelling in (cell, cell.replace("'", '"')):  # The second is how pandas writes lists.
+            with contextlib.suppress(ValueError, RecursionError):
+                cell = json.loads(spelling)
+                break
+    words = cell.split(separator) if isinstance(cell, str) else cell
+    texts = (
+        f"{word:.15g}" if isinstance(word, float) else str(word)
+        for word in words
+        if word is not None
+    )
+    return [text.strip() for text in texts if text.strip()]
+
+
+def _merged(rows: list[Annotation], name: str) -> list[Annotation]:
+    """One row for each image, where a table has one for each of its classes."""
+    firsts: dict[str, list[str]] = {}
+    kept = []
+    for row in rows:
+        names = row.cells[name] if row.cells and not row.fault else None
+        if names is not None and row.name in firsts:
+            firsts[row.name] += names
+            continue
+        if names is not None:
+            firsts[row.name] = names
+        kept.append(row)
+    return kept
+
+
+def _warn_of_words(found: Annotations, name: str, cells: set[str]) -> None:
+    words = {word for cell in cells for word in cell.split()}
+    if len(words) < len({cell.strip() for cell in cells} - {""}):
+        longest = max(sorted(cells), key=len)
+        found.warnings.append(
+            f'each different cell of "{name}" is one class, such as "{longest:.80}". If '
+            "its words are several classes, pass --list-separator ' '."
+        )
+
+
+def _find_flags(found: Annotations, labels: list[str]) -> None:
+    """Columns of nothing but 0 and 1 are classes, and their names those of the classes."""
+    rows = [row.cells for row in found.rows if row.cells]
+    values = {str(cells[name] or "0").strip().lower() for cells in rows for name in labels}
+    if values <= FLAGS.keys():
+        found.classes = labels
