@@ -29,5 +29,5 @@ def root_cause(trace: str) -> str:
     """One line: a worker's exception, or else the innermost of Java's."""
     if raised := _PYTHON.findall(trace):
         return str(raised[-1])
-    causes = _JAVA.findall(trace) or trace.strip().splitlines()[:1] or ["no cause is given"]
+    causes = _JAVA.findall(trace) or trace.splitlines()[:1]
     return _JAVA_PACKAGE.sub("", causes[-1])

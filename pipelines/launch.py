@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import re
+import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -16,9 +17,9 @@ from recordbeam.errors import (
     RunnerError,
     StorageError,
 )
+from recordbeam.pipelines import causes
 from recordbeam.pipelines.progress import follow
 from recordbeam.planning.job import Job
-from recordbeam.planning.monitor import Failure
 from recordbeam.planning.start import Build
 from recordbeam.recipe.options import Recipe
 from recordbeam.sharding.publish import Outcome, published_meanwhile, read_outcome
@@ -29,10 +30,8 @@ from recordbeam.summary.result import BuildResult
 if TYPE_CHECKING:
     from recordbeam.pipelines.runners import Runner
 
-_OTHER_VERSION = re.compile(
-    r"(a worker|the scheduler) has (no recordbeam|recordbeam \d).*?workers\."
-)
-_RAISED = re.compile(r"recordbeam\.errors\.(\w+): (.*?)(?: \[while running|$)", re.MULTILINE)
+_LOOK_SECONDS = 5  # Between two looks for a stored failure.
+_WIND_DOWN_SECONDS = 5  # For local tasks, or a submission, to end after Ctrl-C.
 
 
 def choose_runner(storage: Storage, recipe: Recipe, beam_options: Any) -> Runner:
@@ -41,39 +40,69 @@ def choose_runner(storage: Storage, recipe: Recipe, beam_options: Any) -> Runner
     return runners.choose(recipe, storage, beam_options)
 
 
+class _Submission:
+    """Submits a job and waits for it, on a thread of its own. So Ctrl-C reaches the caller's."""
+
+    def __init__(self, job: Job, runner: Runner, quiet: bool) -> None:
+        self.job = job
+        self.runner = runner
+        self.quiet = quiet
+        self.crash: BaseException | None = None
+        self.ended = threading.Event()
+        self._looked = time.monotonic()
+        threading.Thread(target=self._run, name="recordbeam-pipeline", daemon=True).start()
+
+    def _run(self) -> None:
+        try:
+            self.runner.submit(self.job)
+            if self.runner.announcement and not self.quiet and not self.runner.closed:
+                print(self.runner.announcement, file=sys.stderr, flush=True)
+            if not self.runner.detached:
+                self.runner.wait()
+        except BaseException as error:
+            self.crash = error
+        if self.runner.closed:  # The caller has left, maybe before all was started.
+            self.runner.close()
+        self.ended.set()
+
+    def wait(self, seconds: float) -> bool:
+        """Whether the job has ended. One that has stored its failure is not left to be retried."""
+        if self.ended.wait(seconds):
+            return True
+        if not self.runner.retries or time.monotonic() - self._looked < _LOOK_SECONDS:
+            return False
+        self._looked = time.monotonic()
+        try:
+            outcome = read_outcome(self.job)
+        except RecordbeamError:
+            return False
+        if not (outcome and outcome.failure):
+            return False
+        if not self.ended.wait(_LOOK_SECONDS):
+            _cancel(self.runner)
+        return True
+
+
 def run(
     storage: Storage, job: Job, build: Build, runner: Runner, graph: Callable[[Any, Job], None]
 ) -> BuildResult:
-    recipe, crashes, ended = build.plan.recipe, list[BaseException](), threading.Event()
+    recipe = build.plan.recipe
     runner.graph = graph
-
-    def submit() -> None:
-        try:
-            runner.submit(job)
-            if not runner.detached:
-                runner.wait()
-        except BaseException as error:
-            crashes.append(error)
-        ended.set()
-
     with job.monitored(storage, retries=runner.retries) as monitor, contextlib.closing(runner):
-        # On its own thread, so that Ctrl-C reaches this one, which can then stop the tasks.
-        threading.Thread(target=submit, name="recordbeam-pipeline", daemon=True).start()
+        submission = _Submission(job, runner, recipe.quiet)
         try:
-            follow(job, ended.wait, remote=not runner.in_process, quiet=recipe.quiet)
+            follow(job, submission.wait, remote=not runner.in_process, quiet=recipe.quiet)
         except BaseException:
-            with contextlib.suppress(RecordbeamError):
-                job.stop()
-            if _stop(runner, ended):
-                _clear(job, storage)
+            _interrupt(submission, storage)
             raise
-        if runner.detached and not crashes:
+        crash = submission.crash
+        if runner.detached and not crash:
             return _submitted(build, runner)
         outcome = _outcome(job)
         if not outcome and runner.running and not runner.cannot_detach:
             raise RunnerError(
                 f"lost touch with {runner.title}, which may still be running and will then "
-                f"publish by itself. The cause: {_cause(crashes, storage)}"
+                f"publish by itself. The cause: {_error(crash, runner, storage)}"
             )
         _clear(job, storage)
     if outcome and outcome.result:
@@ -81,7 +110,7 @@ def run(
     if outcome and outcome.failure:
         error = outcome.failure.error()
     else:
-        error = monitor.raised or _crash(crashes, storage)
+        error = monitor.raised or _error(crash, runner, storage)
     if isinstance(error, StorageError | RunnerError | NoInputError):
         # A rival that publishes first also clears away this build's work.
         if result := published_meanwhile(storage, job, build.provenance.key, recipe.refit):
@@ -104,20 +133,37 @@ def _clear(job: Job, storage: Storage) -> None:
         job.clear(storage)
 
 
-def _stop(runner: Runner, ended: threading.Event) -> bool:
-    """Cancels the job, or says that it goes on. One not yet submitted fails without its plan."""
-    if runner.result is None:
-        ended.wait(5)
-    if not runner.running:
-        return True
+def _interrupt(submission: _Submission, storage: Storage) -> None:
+    """Stops the workers and cancels the job, and says no more than is known to hold."""
+    job, runner = submission.job, submission.runner
     try:
-        runner.cancel()
-    except Exception:
-        note = f"{runner.title} could not be cancelled, and may still publish. Cancel it there."
-        warnings.warn(note, RecordbeamWarning, stacklevel=2)
+        in_time = job.stop()
+    except RecordbeamError:  # Only the workers in this process have heard.
+        in_time = runner.in_process and not job.monitor.committing
+    if runner.result is None:
+        submission.ended.wait(_WIND_DOWN_SECONDS)
+    if runner.name == "DirectRunner" or runner.result is None:
+        _clear(job, storage)  # Should it still be submitted, it stops without its files.
+        return
+    cancelled = _cancel(runner)
+    if in_time:
+        _clear(job, storage)
+    if not in_time:
+        note = "may still publish, or have done so. `recordbeam inspect` shows what is there."
+    elif cancelled:
+        note = "was cancelled."
+    else:
+        note = "may still be running, but it will publish nothing."
+    advice = "" if cancelled else f" {runner.how_to_cancel}"
+    warnings.warn(f"{runner.title} {note}{advice}", RecordbeamWarning, stacklevel=2)
+
+
+def _cancel(runner: Runner) -> bool:
+    """Whether the job has ended, or its runner has agreed to end it."""
+    try:
+        return not runner.running or runner.cancel()
+    except Exception:  # Each runner has errors of its own.
         return False
-    warnings.warn(f"{runner.title} was cancelled.", RecordbeamWarning, stacklevel=2)
-    return True
 
 
 def _submitted(build: Build, runner: Runner) -> BuildResult:
@@ -133,21 +179,16 @@ def _submitted(build: Build, runner: Runner) -> BuildResult:
     )
 
 
-def _cause(crashes: list[BaseException], storage: Storage) -> str:
-    if not crashes:
-        return "the job ended without an outcome. See the runner's log."
-    last = (str(crashes[0]).strip().splitlines() or [""])[-1]
-    return f"{type(crashes[0]).__name__}: {redact(last, storage.options):.500}"
-
-
-def _crash(crashes: list[BaseException], storage: Storage) -> RecordbeamError:
-    if crashes and isinstance(crashes[0], RecordbeamError):
-        return crashes[0]
-    # Runners wrap what a worker raises in tracebacks of their own.
-    trace = "\n".join(map(str, crashes))
-    if raised := _RAISED.search(trace):
-        return Failure(0, raised[1], raised[2]).error()
-    plain = _OTHER_VERSION.search(trace)
-    error = RunnerError(plain[0] if plain else f"the pipeline failed: {_cause(crashes, storage)}")
-    error.__cause__ = crashes[0] if crashes else None
+def _error(crash: BaseException | None, runner: Runner, storage: Storage) -> RecordbeamError:
+    """Runners wrap what a worker raises in traces of their own."""
+    if crash is None:
+        return RunnerError("the job ended without an outcome. See the runner's log.")
+    if isinstance(crash, RecordbeamError):
+        return crash
+    trace = f"{type(crash).__name__}: {crash}"
+    error = causes.own_error(trace)
+    if not error:
+        cause = redact(runner.explain(trace), storage.options)
+        error = RunnerError(f"the pipeline failed: {cause:.700}")
+    error.__cause__ = crash
     return error

@@ -3,6 +3,8 @@
 import contextlib
 import logging
 import os
+import threading
+import traceback
 from collections.abc import Iterator
 
 _BEAM = f"{os.sep}apache_beam{os.sep}"
@@ -32,13 +34,24 @@ def hushed() -> Iterator[None]:
     def true(record: logging.LogRecord) -> bool:
         return not str(record.msg).startswith(_FALSE)
 
-    handler, loggers = _LastResort(logging.WARNING), list(map(logging.getLogger, _ALARMISTS))
+    def on_thread_error(failed: threading.ExceptHookArgs) -> None:
+        """Beam's threads raise when a failed job hangs up on them. The job's error says why."""
+        frames = traceback.extract_tb(failed.exc_traceback)
+        if not any(_BEAM in frame.filename for frame in frames):
+            usual_hook(failed)
+
+    handler = _LastResort(logging.WARNING)
+    loggers = [logging.getLogger(name) for name in _ALARMISTS]
+    usual_hook = threading.excepthook
+    threading.excepthook = on_thread_error
     logging.root.addHandler(handler)
     for logger in loggers:
         logger.addFilter(true)
     try:
         yield
     finally:
+        if threading.excepthook is on_thread_error:
+            threading.excepthook = usual_hook
         logging.root.removeHandler(handler)
         for logger in loggers:
             logger.removeFilter(true)

@@ -1,11 +1,15 @@
 """A real Flink cluster and Beam's job servers, as processes on loopback. `make jars` has them."""
 
+import atexit
 import contextlib
+import functools
 import json
 import os
+import platform
 import shutil
 import signal
 import socket
+import subprocess
 import tempfile
 import urllib.request
 from pathlib import Path
@@ -15,9 +19,8 @@ import pytest
 from stores import free_port, process, wait_for
 
 HERE = Path(__file__).parent / "runners"
-ON_LOOPBACK = HERE / "on_loopback.py"
 POOL = "worker-pool"  # A host name that only the task managers know.
-PATIENCE = 600  # Seconds. Only a failing test waits that long.
+PATIENCE = int(os.environ.get("PATIENCE", 600))  # Seconds. Only a failing test waits that long.
 SMALL_JVM = ["-Xmx1g", "-Xmn256m", "-XX:+UseSerialGC", "-XX:MetaspaceSize=256m"]
 SMALL_JVM += ["-XX:TieredStopAtLevel=1", "-XX:+UnlockDiagnosticVMOptions"]
 SMALL_JVM += ["-XX:-BytecodeVerificationRemote"]  # Each job loads all of Beam anew.
@@ -45,6 +48,22 @@ def class_path(name):
     return ["-cp", fetched(f"{name}.classpath").read_text()]
 
 
+@functools.cache
+def _bind_library():
+    if platform.libc_ver()[0] != "glibc" or not shutil.which("cc"):
+        pytest.skip("keeping Beam's servers on loopback takes Linux and a C compiler")
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    library = f"{folder}/bind_loopback.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, HERE / "bind_loopback.c"], check=True)
+    return library
+
+
+def on_loopback(host="127.0.0.1"):
+    """Environment variables with which a process listens nowhere else."""
+    return {"LD_PRELOAD": _bind_library(), "LOOPBACK_HOST": socket.gethostbyname(host)}
+
+
 def heed_ctrl_c():
     """For a child. Tests that a script runs in the background would pass on an ignored SIGINT."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -61,14 +80,15 @@ def worker_pool(python, host, port, folder, environment):
     boot = folder / "boot"
     boot.write_text(f'#!/bin/sh\nexec "{python}" "{HERE}/boot.py" "$@" >&2\n')
     boot.chmod(0o755)
-    command = [python, ON_LOOPBACK, host, "apache_beam.runners.worker.worker_pool_main"]
+    command = [python, "-m", "apache_beam.runners.worker.worker_pool_main"]
     command += ["--service_port", port, f"--container_executable={boot}"]
+    environment = environment | on_loopback(host)
     with process(*command, log=folder / "workers.log", cwd=folder, env=environment):
         wait_for(lambda: listens(host, port), PATIENCE)
         yield
 
 
-def job_server(program, port, folder, *arguments, **options):
+def job_server(program, port, folder, *arguments, **environment):
     ports = ["--job-port", port, "--artifact-port", 0, "--expansion-port", 0]
     return process(
         *[*JAVA, f"-Djava.io.tmpdir={folder}", *program, "--job-host", "localhost"],
@@ -76,7 +96,7 @@ def job_server(program, port, folder, *arguments, **options):
         log=folder / "job-server.log",
         port=port,
         cwd=folder,
-        **options,
+        env=os.environ | on_loopback() | environment,
     )
 
 
@@ -104,7 +124,8 @@ class Flink(contextlib.ExitStack):
         (folder / "hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n{hosts}\n")
         command = [*JAVA, f"-Djava.io.tmpdir={folder}", f"-Djdk.net.hosts.file={folder}/hosts"]
         command += [*class_path("flink"), f"org.apache.flink.runtime.{main}", "--configDir", folder]
-        return self.enter_context(process(*command, log=folder / "log"))
+        environment = os.environ | on_loopback()
+        return self.enter_context(process(*command, log=folder / "log", env=environment))
 
     def start_job_manager(self):
         self.start("entrypoint.StandaloneSessionClusterEntrypoint")

@@ -110,8 +110,8 @@ class Runner:
         return f"the job on {self.name}"
 
     @property
-    def page(self) -> str | None:
-        """The web page that shows the job."""
+    def announcement(self) -> str | None:
+        """The line that tells the user where to find the job, once it is submitted."""
         return None
 
     @property

@@ -42,11 +42,11 @@ class Dataflow(Staged):
         return f"the Dataflow job {self.result.job_id()}"
 
     @property
-    def page(self) -> str:
+    def announcement(self) -> str:
         cloud = self.options.view_as(views.GoogleCloudOptions)
         return (
-            f"https://console.cloud.google.com/dataflow/jobs/{cloud.region}/{self.result.job_id()}"
-            f"?project={cloud.project}"
+            f"Running {self.title}: https://console.cloud.google.com/dataflow/jobs/"
+            f"{cloud.region}/{self.result.job_id()}?project={cloud.project}"
         )
 
     @property

@@ -186,11 +186,15 @@ class Flink(Portable):
         return f"the Flink job {self.job_id or self.job_name}"
 
     @property
-    def page(self) -> str | None:
-        return self.api.page(self.job_id) if self.api and self.job_id else None
+    def announcement(self) -> str | None:
+        if self.api and self.job_id:
+            return f"Running {self.title}: {self.api.page(self.job_id)}"
+        return None if self.api else super().announcement  # With an API, it never reached Flink.
 
     @property
     def how_to_cancel(self) -> str:
         if self.job_id:
             return f"Cancel it on Flink's web page, or with: flink cancel {self.job_id}"
+        if self.api:
+            return "If it appears on Flink's web page, cancel it there."
         return "Cancel it on Flink's web page. With --flink_master=HOST:8081, Ctrl-C does that."

@@ -2,11 +2,9 @@
 
 import grpc
 from apache_beam.options import pipeline_options as views
-from apache_beam.portability.api import beam_fn_api_pb2_grpc
-from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer
-from apache_beam.utils import thread_pool_executor
 
 from recordbeam.errors import RunnerError, UsageError
+from recordbeam.pipelines.runners import loopback
 from recordbeam.pipelines.runners.base import Staged, is_this_machine
 from recordbeam.planning.job import Job
 
@@ -40,7 +38,9 @@ class Portable(Staged):
         portable = self.options.view_as(views.PortableOptions)
         if self.kind == "LOOPBACK":
             portable.environment_type = "EXTERNAL"
-            portable.environment_config = self._start_worker_pool()
+            portable.environment_config = loopback.start_pool(
+                self.started, processes=not self.in_process
+            )
         try:
             super().submit(job)
         except grpc.FutureTimeoutError:
@@ -48,16 +48,6 @@ class Portable(Staged):
                 f"no job server answers at {portable.job_endpoint}. Start it, or check "
                 "--job_endpoint."
             ) from None
-
-    def _start_worker_pool(self) -> str:
-        """Beam's own pool for LOOPBACK would run code for anyone on the network who asks."""
-        pool = BeamFnExternalWorkerPoolServicer(use_process=not self.in_process)
-        server = grpc.server(thread_pool_executor.shared_unbounded_instance())
-        beam_fn_api_pb2_grpc.add_BeamFnExternalWorkerPoolServicer_to_server(pool, server)
-        port = server.add_insecure_port("localhost:0")
-        server.start()
-        self.started.callback(server.stop, 1)
-        return f"localhost:{port}"
 
     def wait(self) -> None:
         try:
@@ -85,3 +75,13 @@ class Portable(Staged):
     @property
     def title(self) -> str:
         return f"the job {self.job_name}"
+
+    @property
+    def announcement(self) -> str | None:
+        address = self.options.view_as(views.PortableOptions).job_endpoint
+        return f"Running {self.title}, through the job server at {address}"
+
+    def close(self) -> None:
+        super().close()
+        if self.kind == "LOOPBACK":
+            loopback.wait_for_threads()

@@ -34,9 +34,18 @@ class Dataflow:
     flags: list = field(default_factory=list)
     calls: list = field(default_factory=list)
     state: str = "JOB_STATE_RUNNING"
+    error: str = ""  # In the job's log.
 
     def staged(self, pattern):
         return list(self.folder.rglob(pattern))
+
+    def run_the_graph(self):
+        pipeline = beam_runner_api_pb2.Pipeline.FromString(
+            self.staged("pipeline.pb")[0].read_bytes()
+        )
+        for environment in pipeline.components.environments.values():
+            environment.CopyFrom(EmbeddedPythonEnvironment.default().to_runner_api(None))
+        FnApiRunner().run_via_runner_api(pipeline, PipelineOptions([]))
 
 
 @pytest.fixture
@@ -49,7 +58,12 @@ def dataflow(tmp_path, monkeypatch):
             mock.calls.append((self.command, self.path.partition("?")[0], body))
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(json.dumps({"id": "job-1", "currentState": mock.state}).encode())
+            answer = {"id": "job-1", "currentState": mock.state}
+            if mock.error and "/messages" in self.path:
+                message = {"messageText": mock.error, "messageImportance": "JOB_MESSAGE_ERROR"}
+                answer = {"jobMessages": [{"id": "1", "time": "2026-01-01T00:00:00Z", **message}]}
+                mock.state = "JOB_STATE_FAILED"
+            self.wfile.write(json.dumps(answer).encode())
 
         do_GET = do_POST = do_PUT = answer
 
@@ -84,17 +98,14 @@ def test_the_submitted_graph_publishes_the_local_bytes_with_no_launcher(build, d
     assert {package["name"] for package in pool["packages"]} == {name, "extra_packages.txt"}
     with tarfile.open(*dataflow.staged(name)) as archive:
         files = {own.name.partition("/")[2]: archive.extractfile(own).read() for own in archive}
-    assert {"recordbeam/native/encode.c", "recordbeam/transforms/shards.py"} < set(files)
+    assert {"recordbeam/native/encode.c", "recordbeam/pipelines/runners/base.py"} < set(files)
     setup = files["setup.py"].decode()
     assert f"apache-beam=={beam.__version__}" in setup and "s3fs" in setup and "adlfs" not in setup
 
     graph = dataflow.staged("pipeline.pb")[0].read_bytes()
     assert len(graph) < 500_000 and b"the-secret" not in graph + body
-    pipeline = beam_runner_api_pb2.Pipeline.FromString(graph)
-    for environment in pipeline.components.environments.values():
-        environment.CopyFrom(EmbeddedPythonEnvironment.default().to_runner_api(None))
     assert "manifest.json" not in build.files()
-    FnApiRunner().run_via_runner_api(pipeline, PipelineOptions([]))
+    dataflow.run_the_graph()
     assert build.gave_the_local_bytes()
 
 
@@ -133,7 +144,16 @@ def test_a_job_that_fails_by_itself_is_a_runner_error(build, dataflow):
     assert build.files() == []
 
 
-def test_a_job_that_is_out_of_reach_keeps_its_plan(build, dataflow, monkeypatch):
+def test_a_storage_error_in_the_log_keeps_its_message(build, dataflow):
+    dataflow.error = (
+        'Traceback (most recent call last):\n  File "files.py", line 1, in write\n'
+        "recordbeam.errors.StorageError: gs://b/out: access is denied. [while running 'Write']\n"
+    )
+    with pytest.raises(rb.StorageError, match=r"^gs://b/out: access is denied\.$"):
+        build("DataflowRunner", *dataflow.flags, IMAGE)
+
+
+def test_a_job_that_is_out_of_reach_can_still_publish(build, dataflow, monkeypatch):
     from apache_beam.runners.dataflow.dataflow_runner import DataflowPipelineResult
 
     def disconnect(self):
@@ -142,10 +162,11 @@ def test_a_job_that_is_out_of_reach_keeps_its_plan(build, dataflow, monkeypatch)
     monkeypatch.setattr(DataflowPipelineResult, "wait_until_finish", disconnect)
     with pytest.raises(rb.RunnerError, match="job-1, which may still be running.*network is down"):
         build("DataflowRunner", *dataflow.flags, IMAGE)
-    assert [name.rpartition("/")[2] for name in build.files()] == ["plan.json"]
+    dataflow.run_the_graph()
+    assert build.gave_the_local_bytes()
 
 
-def test_ctrl_c_cancels_the_job(build, dataflow):
+def test_after_ctrl_c_the_job_is_cancelled_and_publishes_nothing(build, dataflow):
     command = [
         sys.executable,
         "-m",
@@ -166,6 +187,9 @@ def test_ctrl_c_cancels_the_job(build, dataflow):
     (cancel,) = [json.loads(body) for method, _, body in dataflow.calls if method == "PUT"]
     assert cancel["requestedState"] in ("JOB_STATE_CANCELLED", 5)
     assert Storage(build.options).tree(f"{build.url}/out") == {}
+    with pytest.raises(Exception, match="out of this worker's reach, or was removed"):
+        dataflow.run_the_graph()  # As workers would that Dataflow has not stopped yet.
+    assert "manifest.json" not in build.files()
 
 
 CLOUD = ["--project=p", "--region=r", "--temp_location=gs://b/t"]

@@ -31,6 +31,7 @@ from stores import free_port, wait_for
 
 POOL_HOSTS = ("127.0.0.2", "127.0.0.3")
 FLINK_JOB = re.compile(r"the Flink job ([0-9a-f]{32})\b")
+BAD_ROWS = "y,x,city\n" + "1,2,a\n" * 50 + "1,oops,a\n"
 DOCS = Path(__file__).parents[2] / "docs/flink.md"
 
 
@@ -79,9 +80,9 @@ def home(tmp_path_factory):
     (cache := folder / ".apache_beam/cache/jars").mkdir(parents=True)
     name = f"beam-runners-flink-1.20-job-server-{beam.__version__}.jar"
     (cache / name).symlink_to(clusters.fetched("flink-job-server.jar"))
-    (java := folder / "java").write_text(
-        f'#!/bin/sh\nexec "{shutil.which("java")}" {" ".join(clusters.SMALL_JVM)} "$@"\n'
-    )
+    variables = [f"{name}={value}" for name, value in clusters.on_loopback().items()]
+    command = shlex.join(["env", *variables, shutil.which("java"), *clusters.SMALL_JVM])
+    (java := folder / "java").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     java.chmod(0o755)
     return folder
 
@@ -225,8 +226,10 @@ class TestEmbedded:
         assert command.said == [] and build.gave_the_local_bytes() and not java.is_running()
 
     def test_a_bad_row_is_one_line(self, start, tmp_path):
-        (tmp_path / "a.csv").write_text("y,x\n" + "1,2\n" * 50 + "1,oops\n")
-        command = start("build", "a.csv", "-o", "out", "--label=y", "--runner=FlinkRunner")
+        (tmp_path / "a.csv").write_text(BAD_ROWS)
+        command = start(
+            "build", "a.csv", "-o", "out", "--label=y", "--one-hot=city", "--runner=FlinkRunner"
+        )
         command.ends_with(3)
         (line,) = command.said
         assert line.startswith("error: a.csv:52: col")
@@ -349,8 +352,7 @@ class TestCluster:
         assert flink.states()[job_id] == "FINISHED" and build.gave_the_local_bytes()
 
     def test_a_bad_row_is_one_line(self, start, build, flink, gate):
-        text = "y,x,city\n" + "1,2,a\n" * 50 + "1,oops,a\n"
-        Storage(gate.options).write(f"{gate.url}/in/rows.csv", text.encode())
+        Storage(gate.options).write(f"{gate.url}/in/rows.csv", BAD_ROWS.encode())
         command = start(*on_flink(build, flink.master, *flink.pool))  # With its own job server.
         command.ends_with(3)
         (line,) = command.said
@@ -434,3 +436,11 @@ class TestClusterThatRetries:
         result = json.loads(command.ends_with(0))
         assert result["rows_read"] == result["rows_written"] == 3000
         assert build.gave_the_local_bytes()
+
+    def test_a_bad_row_does_not_use_up_the_retries(self, start, build, flink, gate):
+        Storage(gate.options).write(f"{gate.url}/in/rows.csv", BAD_ROWS.encode())
+        command = start(*on_flink(build, *flink.as_documented))
+        command.ends_with(3)
+        (line,) = command.said
+        assert line.startswith(f"error: {gate.url}/in/rows.csv:52: col")
+        assert flink.states()[command.job_id()] == "CANCELED"

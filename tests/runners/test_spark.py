@@ -13,11 +13,11 @@ from stores import free_port
 def spark(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("spark"), free_port()
     settings = "-Dspark.ui.enabled=false -Dspark.driver.host=localhost"
-    environment = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "JAVA_TOOL_OPTIONS": settings}
+    environment = {"SPARK_LOCAL_IP": "127.0.0.1", "JAVA_TOOL_OPTIONS": settings}
     master = "--spark-master-url", "local[2]"
     driver = "org.apache.beam.runners.spark.SparkJobServerDriver"
     program = *clusters.class_path("spark-job-server"), driver
-    with clusters.job_server(program, port, folder, *master, env=environment):
+    with clusters.job_server(program, port, folder, *master, **environment):
         yield f"--job_endpoint=localhost:{port}"
 
 
@@ -32,7 +32,7 @@ def test_workers_that_get_the_package_by_staging_give_the_local_bytes(
 ):
     pool, flags = on_pool(bare_python(), tmp_path, offline)
     with pool:
-        result = build("PortableRunner", spark, *flags)
+        result = build("PortableRunner", spark, *flags, "--environment_cache_millis=60000")
     assert result.rows_read == 3000 and build.gave_the_local_bytes()
 
 
