@@ -75,7 +75,6 @@ class Rules:
     choose: tuple[str, ...] = ()  # Required hyperparameters that the data does not decide.
 
     requests: tuple[str, ...] = ("protobuf", "json", "jsonlines", "csv")  # As `encode --to` says.
-    request_features: tuple[str, ...] | None = None  # If a request holds only some tensors.
     transform: Mapping[str, str] = field(
         default_factory=lambda: _transform(PROTOBUF, "RecordIO", PROTOBUF, "None")
     )
@@ -180,7 +179,6 @@ RULES: Mapping[str, Rules] = {
         },
         batch=("batch_size", 64),
         requests=("protobuf", "json", "jsonlines"),
-        request_features=("source",),
         transform=_transform(JSON_LINES, "Line", JSON_LINES, "Line"),
         notes=(
             "Train on one GPU instance.",

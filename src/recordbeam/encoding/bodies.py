@@ -117,6 +117,16 @@ def _tensors(stack: Stack, first_row: int) -> list[dict[str, Any]]:
     return tensors
 
 
+def sentences(batches: Sequence[Rows], words: Sequence[str], key: str) -> list[dict[str, Any]]:
+    """Each row's source as text, under this key."""
+    found = []
+    for batch in batches:
+        stack = batch.features["source"]
+        for ids in np.split(stack.values.reshape(-1), stack.bounds()[1:-1]):
+            found.append({key: " ".join(words[id] for id in ids)})
+    return found
+
+
 def json_body(items: Sequence[dict[str, Any]]) -> bytes:
     return json.dumps({"instances": items}).encode()
 

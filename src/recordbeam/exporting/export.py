@@ -66,7 +66,6 @@ def export(
             version=version,
             rows=rows,
             with_labels=with_labels,
-            storage_options=storage_options,
         )
     elif format == "idx":
         return write_index(storage, located, target)

@@ -43,7 +43,6 @@ def joined_source(
     version: int | str | None,
     rows: PathLike | None,
     with_labels: bool,
-    storage_options: object,
 ) -> Source:
     """Refuses before anything is written, unless there are as many answers as rows."""
     snapshot, names = find_channels(storage, dataset, channel, version)
@@ -57,7 +56,9 @@ def joined_source(
         raise UsageError(f"{shown(snapshot.root)} has no labels. Leave out --with-labels.")
     files = located.files
     if rows is not None:
-        asked = raw_rows(url, files, snapshot, rows, with_labels, storage_options)
+        if len(files) > 1:
+            raise UsageError(f"{shown(url)} holds several files, but --rows goes with one.")
+        asked = raw_rows(storage, files[0], snapshot, rows, with_labels)
     elif len(files) == 1 and files[0].url == url and not is_named_for_a_shard(url):
         asked = whole_channel(storage, files[0], snapshot, names)
     else:

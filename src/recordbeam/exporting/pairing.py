@@ -16,7 +16,7 @@ from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import DataError, NoInputError, RecordbeamWarning, UsageError
 from recordbeam.exporting.answers import AnswerFile
 from recordbeam.exporting.source import read_batches
-from recordbeam.planning.direct import open_inputs
+from recordbeam.planning.requests import Requests
 from recordbeam.storage.files import File, Storage
 from recordbeam.storage.urls import absolute, basename, shown
 from recordbeam.wire.rows import Rows
@@ -48,23 +48,17 @@ def _records(storage: Storage, snapshot: Snapshot, shards: list[Shard]) -> Itera
 
 
 def raw_rows(
-    url: str,
-    files: list[File],
-    snapshot: Snapshot,
-    path: PathLike,
-    with_labels: bool,
-    storage_options: object,
+    storage: Storage, file: File, snapshot: Snapshot, path: PathLike, with_labels: bool
 ) -> Asked:
-    if len(files) > 1:
-        raise UsageError(f"{shown(url)} holds several files, but --rows goes with one response.")
-    inputs = open_inputs(
-        path, like=snapshot.root, no_label=not with_labels, storage_options=storage_options
-    )
-    batches = [
-        replace(batch, features={}) for task in range(len(inputs)) for batch in inputs.rows(task)
-    ]
+    """The rows that a request was made from."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RecordbeamWarning)  # They were given with the request.
+        found = Requests(storage, snapshot, labels=with_labels).tensors(path, {})
+    batches = [replace(batch, features={}) for batch in found]
+    if with_labels and batches[0].labels.keys() != snapshot.manifest.labels.keys():
+        raise UsageError(f"{shown(absolute(path))} has no labels. Leave out --with-labels.")
     return Asked(
-        {files[0]: sum(map(len, batches))},
+        {file: sum(map(len, batches))},
         iter(batches),
         has_ids=all(batch.uids is not None for batch in batches),
         name=shown(absolute(path)),

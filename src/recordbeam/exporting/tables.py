@@ -110,7 +110,7 @@ def _batches(source: Source, sparse_columns: int) -> Iterator[pa.RecordBatch]:
     for batch in source.batches:
         for start in range(0, len(batch), step):
             rows = batch.take(slice(start, start + step))
-            columns = []
+            columns: list[pa.Array] = []
             if id_names:
                 columns += split_ids(uid_texts(rows, source.path), id_names).values()
             for group, name, make in makers:
