@@ -21,11 +21,11 @@ from recordbeam.features.state import State
 from recordbeam.features.tally import Tally
 from recordbeam.features.tensors import to_tensors
 from recordbeam.formats.batch import TableBatch
+from recordbeam.formats.format import Format
 from recordbeam.formats.images.listing import Listing
 from recordbeam.formats.inputs import list_inputs, no_rows
 from recordbeam.formats.reader import Layout, Task
 from recordbeam.formats.registry import STAGED, input_format
-from recordbeam.formats.format import Format
 from recordbeam.formats.source import Source
 from recordbeam.planning import frozen
 from recordbeam.planning.direct import scanned
