@@ -43,10 +43,10 @@ def test_a_resharded_dataset_keeps_its_classes(tmp_path):
     assert [r[:3] for r in built(tmp_path / "second")] == [r[:3] for r in built(tmp_path / "first")]
 
 
-def test_datasets_whose_class_ids_disagree_are_not_merged(tmp_path):
+def test_tables_whose_class_ids_disagree_are_not_merged(tmp_path):
     for name, classes in (("one", "ab"), ("two", "bc")):
-        photos(tmp_path / "in" / name, dict.fromkeys(classes, 1))
-        build(tmp_path / "in" / name, tmp_path / name)
+        rows = saved(tmp_path / f"{name}.csv", "y,x\n{},1\n{},2\n".format(*classes))
+        build(rows, tmp_path / name, label="y")
     with pytest.raises(rb.DataError, match="ids disagree"):
         build([tmp_path / "one", tmp_path / "two"], tmp_path / "out")
 
@@ -60,7 +60,7 @@ def test_what_cannot_pass_through_is_refused(tmp_path):
     with pytest.raises(rb.DataError, match="int32"):
         build([pbr, wider], tmp_path / "out")
     with pytest.raises(rb.UsageError, match="--resize"):
-        build(rec, tmp_path / "out", resize=10)
+        build(pbr, tmp_path / "out", resize=10)
     with pytest.raises(rb.DataError, match="cut.pbr.*record 2"):
         build(saved(tmp_path / "cut.pbr", pbr.read_bytes()[:-4]), tmp_path / "out")
     assert not (tmp_path / "out/manifest.json").exists()

@@ -98,6 +98,21 @@ def test_like_gives_several_labels_where_each_image_has_one(tmp_path, folder):
     assert found == [[0, 0, 1], [0, 1, 0], [0, 0, 1], [0, 0, 1]]
 
 
+@pytest.mark.parametrize(
+    "text, options, message",
+    [
+        ("id,a,b\n000,1,0\n", {"classes": "x,y"}, "--classes needs one column"),
+        ("id;y\n000;1.234\n", {}, "decimal mark or a thousands separator"),
+        ("id,pet,owner\n000,dog,Ann\n", {}, "name the label with --label"),
+        ("id,pet\n7,dog\n", {}, "names any of the images"),
+        ("id,pet\n000,dog\n", {"one_hot": "pet"}, "--one-hot does not apply"),
+    ],
+)
+def test_unclear_labels_are_refused(tmp_path, folder, text, options, message):
+    with pytest.raises(rb.RecordbeamError, match=message):
+        labels_of(folder, labels=saved(tmp_path / "labels.csv", text), **options)
+
+
 def test_words_that_recombine_are_warned_of(tmp_path, folder):
     labels = saved(tmp_path / "labels.csv", "id,tags\n000,a b\n001,b\n002,a\n003,a\n")
     with pytest.warns(rb.RecordbeamWarning, match="--list-separator ' '"):

@@ -33,6 +33,17 @@ def selected(layout: Layout, specs: Sequence[str], option: str | None) -> list[s
 
 
 def label_columns(recipe: Recipe, layout: Layout, images: Sequence[str], where: str) -> list[str]:
+    labels = _chosen_labels(recipe, layout, images, where)
+    vectors = any(column.kind == "vector" for column in layout.columns if column.name in labels)
+    if recipe.classes and (len(labels) > 1 or (vectors and not recipe.multi_hot)):
+        raise UsageError(
+            f"--classes needs one column of class names, but the labels are the numbers in "
+            f"{listed(labels)}. Leave it out, or name one column with --label."
+        )
+    return labels
+
+
+def _chosen_labels(recipe: Recipe, layout: Layout, images: Sequence[str], where: str) -> list[str]:
     """Those that the options name, else the only other column, one called label, or all numbers."""
     if recipe.no_label:
         return []

@@ -14,7 +14,7 @@ from recordbeam.formats.images.matching import Images
 from recordbeam.formats.inputs import list_inputs, no_rows
 from recordbeam.formats.making import check_options
 from recordbeam.formats.reader import Input, Layout, Task
-from recordbeam.formats.registry import by_extension, by_name, input_format
+from recordbeam.formats.registry import by_extension, by_name, input_format, uncompressed
 from recordbeam.formats.streams import open_stream
 from recordbeam.images.kinds import has_image_name
 from recordbeam.recipe.options import Recipe
@@ -23,6 +23,9 @@ from recordbeam.storage.urls import shown
 from recordbeam.wording import counted
 
 _ANNOTATED = ("image-table", "coco", "voc", "ground-truth")
+_OF_FEATURES = ("features", "drop", "tensor", "one_hot", "hash", "ordinal", "multi_hot", "words")
+_JSON = re.compile(rb"\s*+(\{|\[\s*+[{\]])")
+_JSON_LINES = re.compile(rb"\s*+\{.*\}\s*\n\s*+\{")
 
 
 @dataclass(frozen=True)
@@ -140,7 +143,9 @@ def _read(
         return voc.read(storage, recipe, files)
 
     def names_image(cell: str) -> bool:
-        return has_image_name(cell.strip()) or bool(index and index.has(cell))
+        if has_image_name(cell.strip()):
+            return True
+        return index.has(cell) if index else "/" in cell
 
     return table.read(storage, recipe, files, names_image)
 
@@ -159,11 +164,8 @@ def _label_files(storage: Storage, recipe: Recipe, where: str) -> tuple[str, lis
     head = _head(storage, recipe, files[0])
     if _is_manifest(head):
         return "ground-truth", files
-    # JSON Lines has a second object on its second line, or only one small object.
-    if re.match(rb"\s*(\[\s*)?\{|\s*\[\s*\]", head) and not re.match(rb"\s*\{.*\}\s*\n\s*\{", head):
-        if not files[0].name.lower().endswith((".jsonl", ".ndjson")):
-            return "coco", files
-    return "image-table", files
+    lines = _JSON_LINES.match(head) or uncompressed(files[0].name).endswith((".jsonl", ".ndjson"))
+    return "coco" if _JSON.match(head) and not lines else "image-table", files
 
 
 def _head(storage: Storage, recipe: Recipe, input: Input) -> bytes:
@@ -182,14 +184,12 @@ def _manifests_among(storage: Storage, recipe: Recipe, inputs: Sequence[Input]) 
     """With options that make features of its keys, a manifest is a table of JSON Lines."""
     if (recipe.format or "").lower() == "ground-truth" and not recipe.labels:
         return _tables_among(recipe, inputs)
-    if recipe.given(
-        "format", "labels", "image", "features", "drop", "tensor", "one_hot", "hash", "id"
-    ):
+    if recipe.given("format", "labels", "image", "id", *_OF_FEATURES):
         return []
     # Other JSON without a label would be refused, so looking into it costs a table nothing.
     may_be_table = recipe.given("label", "no_label", "label_tensor")
     endings = (".manifest",) if may_be_table else (".manifest", ".json", ".jsonl")
-    named = [own for own in inputs if own.name.lower().removesuffix(".gz").endswith(endings)]
+    named = [own for own in inputs if uncompressed(own.name).endswith(endings)]
     return named if named and _is_manifest(_head(storage, recipe, named[0])) else []
 
 

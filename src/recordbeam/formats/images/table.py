@@ -26,6 +26,7 @@ from recordbeam.wording import listed
 
 Recognise = Callable[[str], bool]  # Whether a cell names an image.
 _SAMPLE_ROWS = 200
+_WANTED = {"vector": "vector", "number": "spelled"}  # A name such as 007 keeps its zeros.
 
 
 def read(
@@ -46,7 +47,7 @@ def read(
         replace(column, label="values" if column.name in labels else None, folder=False)
         for column in layout.columns
     ]
-    found = Annotations(rows, columns, decimal=layout.details.get("decimal", "."))
+    found = Annotations(rows, columns, decimal=layout.details.get("decimal") or ".")
     merged = selected(layout, recipe.multi_hot, "multi_hot")
     if merged and (merged != labels or len(labels) > 1):
         raise UsageError("beside images, --multi-hot names the one column of labels.")
@@ -90,14 +91,15 @@ def _source(
 
 
 def _rows(source: Source, file: Input, position: int = 0) -> Iterator[Annotation]:
-    wanted = {c.name: "vector" if c.kind == "vector" else "text" for c in source.layout.columns}
+    wanted = {column.name: _WANTED.get(column.kind, "text") for column in source.layout.columns}
     blank = Annotation("", file.shown if is_staged(file.file) else file.file.url, file=position)
     for task in whole_tasks(source.reader, file):
         for batch in source.read(task, wanted):
             for bad in batch.bad:
                 value = "" if bad.value is None else f'"{bad.value}" '
                 yield replace(blank, line=bad.line, number=bad.row, fault=value + bad.reason)
-            columns = [_values(batch.column(name)) for name in wanted]
+            written = batch.spelled(list(wanted))
+            columns = [_values(written.column(name)) for name in wanted]
             lines = [None] * len(batch) if batch.lines is None else batch.lines.tolist()
             for number, line, *cells in zip(batch.rows.tolist(), lines, *columns, strict=True):
                 named = dict(zip(wanted, cells, strict=True))
