@@ -17,7 +17,7 @@ from apache_beam.runners.portability.flink_runner import FlinkJarJobServer
 
 from recordbeam.errors import RunnerError, UsageError
 
-# The small Flink inside the job server. It serves only this machine, at a port that we know.
+# The small Flink inside the job server. Its API serves only this machine, at a known port.
 _EMBEDDED = """\
 rest.bind-port: {port}
 rest.bind-address: localhost

@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -24,7 +25,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 import clusters
 import pictures
 import recordbeam as rb
-from clusters import ON_LOOPBACK, PATIENCE, POOL, heed_ctrl_c
+from clusters import PATIENCE, POOL, heed_ctrl_c
 from recordbeam.storage.files import Storage
 from recordbeam.transforms import WriteToRecordIO
 from stores import free_port, wait_for
@@ -90,12 +91,12 @@ def home(tmp_path_factory):
 @pytest.fixture
 def start(home, tmp_path):
     """Starts the command line."""
-    environment = {"HOME": str(home), "PATH": f"{home}{os.pathsep}{os.environ['PATH']}"}
 
     def start(*arguments):
         command = [sys.executable, "-m", "recordbeam", *arguments]
-        if "--flink_submit_uber_jar" in arguments:
-            command[1:2] = [ON_LOOPBACK, "localhost"]
+        environment = {"HOME": str(home), "PATH": f"{home}{os.pathsep}{os.environ['PATH']}"}
+        if "--flink_submit_uber_jar" in arguments:  # Beam then serves the job's files to itself.
+            environment |= clusters.on_loopback()
         with open(tmp_path / "stdout", "w") as out, open(tmp_path / "stderr", "w") as err:
             process = subprocess.Popen(
                 command,
@@ -209,9 +210,7 @@ def on_flink(build, *flags):
 
 
 class TestEmbedded:
-    def test_a_newcomers_command_gives_the_local_bytes_and_serves_only_this_machine(
-        self, start, build, hold
-    ):
+    def test_a_newcomers_command_gives_the_local_bytes(self, start, build, hold):
         command = start(*build.command("FlinkRunner")[:-1])
         job_id = command.job_id()
         command.wait_for(hold.reached.is_set)
@@ -219,6 +218,7 @@ class TestEmbedded:
         (java,) = launcher.children()
         sockets = [*launcher.net_connections(), *java.net_connections()]
         hosts = {own.laddr.ip for own in sockets if own.status == "LISTEN"}
+        # Our worker pool keeps to loopback by itself. Java does so only in these tests.
         assert hosts and hosts <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
         assert re.search(rf"http://localhost:\d+/#/job/{job_id}/", command.stderr)
         hold.released.set()
