@@ -1,4 +1,4 @@
-"""SQL expressions: checked to be functions of one row, and then run on batches.
+"""SQL expressions: checked to be functions of one row, and bound to columns.
 
 DuckDB never runs the user's text, but the tree that passed the checks, turned back into SQL.
 """
@@ -12,19 +12,14 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import duckdb
-import numpy as np
-import pyarrow as pa
 
-from recordbeam.errors import DataError, UsageError
-from recordbeam.formats.arrow_columns import plain
-from recordbeam.formats.numbers import mask
+from recordbeam.errors import UsageError
 from recordbeam.formats.spelling import cell_kind
 from recordbeam.preparing import database
 from recordbeam.preparing.database import ACROSS_ROWS, UNSTEADY, Node
+from recordbeam.preparing.queries import Argument, type_of_expression
 from recordbeam.preparing.steps import NUMBER, TEXT, Step
-from recordbeam.preparing.values import without_nan
 from recordbeam.recipe.selection import Selector
-from recordbeam.wire.spans import Array
 from recordbeam.wording import listed
 
 MOST_CHARACTERS = 100_000
@@ -44,65 +39,10 @@ _CASTS = "Cast a column to the type that is needed, as in day::DATE, n::BIGINT o
 
 
 @dataclass(frozen=True)
-class Argument:
-    """A column that an expression takes. A column of numbers may be taken as TEXT, as spelled."""
-
-    column: str
-    type: str
-    built_in: bool = False
-
-
-@dataclass(frozen=True)
 class Expression:
     sql: str
     arguments: list[Argument]
     type: str
-
-    def evaluate(self, columns: Sequence[pa.Array], rows: int) -> tuple[pa.Array, Array]:
-        """The values, and the positions of the rows on which it fails."""
-        try:
-            return without_nan(self._run(self.sql, columns, rows)), np.empty(0, np.int64)
-        except duckdb.Error:
-            pass
-        try:  # The struct tells a failure from a NULL.
-            tried = self._run(f"TRY(struct_pack(value := {self.sql}))", columns, rows)
-        except duckdb.Error as error:
-            raise DataError(database.complaint(error)) from None
-        return without_nan(tried.flatten()[0]), np.flatnonzero(mask(tried.is_null()))
-
-    def failure(self, columns: Sequence[pa.Array], row: int) -> str:
-        """Why it fails on this row."""
-        try:
-            self._run(self.sql, [column.slice(row, 1) for column in columns], 1)
-        except duckdb.Error as error:
-            return database.complaint(error)
-        return ""
-
-    def _run(self, sql: str, columns: Sequence[pa.Array], rows: int) -> pa.Array:
-        with database.cursor() as cursor:
-            selected = _select(cursor, sql, self.arguments, columns, rows)
-            return plain(selected.to_arrow_table().column(0))
-
-
-def _select(
-    cursor: duckdb.DuckDBPyConnection,
-    sql: str,
-    arguments: Sequence[Argument],
-    columns: Sequence[pa.Array],
-    rows: int,
-) -> duckdb.DuckDBPyRelation:
-    """The query on these columns, each cast to its argument's type. It has not run yet."""
-    named = {f"#{i}": column for i, column in enumerate(columns)}
-    table = pa.table({"rows": pa.nulls(rows), **named})
-    casts = [f'"#{i}"::{cursor.sqltype(own.type)} AS "#{i}"' for i, own in enumerate(arguments)]
-    # A stream spares DuckDB the import of pyarrow.dataset, and its threads.
-    relation = cursor.from_arrow(table.__arrow_c_stream__())
-    return relation.project(", ".join(casts) or "1").project(sql)
-
-
-def sql_type(column: pa.Array) -> str:
-    with database.cursor() as cursor:
-        return str(cursor.from_arrow(pa.table({"a": column[:0]}).__arrow_c_stream__()).types[0])
 
 
 def compile_expression(
@@ -291,7 +231,7 @@ class _Compiler:
             argument = Argument(argument.column, TEXT, argument.built_in)
         if argument not in self._arguments:
             self._arguments.append(argument)
-        node["column_names"] = [f"#{self._arguments.index(argument)}", *parts[length:]]
+        node["column_names"] = [argument.alias, *parts[length:]]
 
     def _argument(self, name: str) -> Argument | None:
         if (column := self._selector.named(name)) is not None:
@@ -307,11 +247,7 @@ class _Compiler:
         self._refuse(self._place(node), f'there is no column "{name}"{advice}')
 
     def _type(self, node: Node) -> str:
-        nothing = [pa.nulls(0) for _ in self._arguments]
-        with database.cursor() as cursor:
-            return str(
-                _select(cursor, database.unparse(node), self._arguments, nothing, 0).types[0]
-            )
+        return type_of_expression(database.unparse(node), self._arguments)
 
     def _refuse_types(self, node: Node, error: duckdb.Error) -> NoReturn:
         """Blames the innermost part whose types do not fit."""

@@ -22,7 +22,7 @@ from recordbeam.formats.inputs import list_inputs
 from recordbeam.formats.reader import Column, Input, Layout, Task, Wanted
 from recordbeam.formats.source import Source
 from recordbeam.preparing import values
-from recordbeam.preparing.steps import NUMBER, Step
+from recordbeam.preparing.steps import NUMBER, TEXT, Step
 from recordbeam.recipe.loading import make_recipe
 from recordbeam.recipe.selection import Selector
 from recordbeam.storage.files import Storage
@@ -74,16 +74,17 @@ _IN_A_RECIPE = (
 def _key_names(
     lookup: Mapping[str, Any], on: Sequence[str], layout: Layout, named: bool
 ) -> list[str]:
+    file = shown(lookup["file"])
     selector = Selector(layout.names)
     if lookup["key"]:
-        names = selector.select(lookup["key"], f"--lookup {shown(lookup['file'])}")
+        names = selector.select(lookup["key"], f"--lookup {file}")
     elif named:
         names = [own for name in on if (own := selector.named(name)) is not None]
     else:
         names = layout.names[: len(on)]
     if len(names) != len(on):
         raise UsageError(
-            f"--lookup: {shown(lookup['file'])} needs a key for each of {listed(on)}, but its columns are "
+            f"--lookup: {file} needs a key for each of {listed(on)}, but its columns are "
             f"{listed(layout.names)}. Name them with `key`. {_IN_A_RECIPE}"
         )
     return names
@@ -228,7 +229,7 @@ class Join:
         keys, columns = load_table(step)
         self._keys = _combined(keys)
         self.reads = {
-            name: "text" if is_text(key.type) else "number"
+            name: TEXT if is_text(key.type) else NUMBER
             for name, key in zip(step.reads, keys, strict=True)
         }
         self._columns = {}
@@ -241,8 +242,8 @@ class Join:
     def __call__(self, batch: TableBatch) -> tuple[dict[str, pa.Array], int]:
         """The columns for a batch's rows, and how many of those have no match."""
         keys = [
-            _key_text(batch, name) if kind == "text" else values.numbers(batch, name)[0]
-            for name, kind in self.reads.items()
+            _key_text(batch, name) if type == TEXT else values.numbers(batch, name)[0]
+            for name, type in self.reads.items()
         ]
         at = pc.index_in(_combined(keys), self._keys, skip_nulls=True)
         return {name: cells.take(at) for name, cells in self._columns.items()}, at.null_count

@@ -168,9 +168,9 @@ class _Planner:
         if is_text(sample.type):
             return TEXT
 
-        from recordbeam.preparing.expressions import sql_type
+        from recordbeam.preparing.queries import type_of_column
 
-        return sql_type(sample)
+        return type_of_column(sample)
 
     def _define(self, column: Column, type: str | None) -> None:
         """A column that takes the place of another keeps its position, and stays a label."""

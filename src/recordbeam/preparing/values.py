@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from recordbeam.errors import DataError
 from recordbeam.formats.arrow_columns import is_number, is_text, plain
-from recordbeam.formats.batch import TableBatch
+from recordbeam.formats.batch import BadRow, TableBatch
 from recordbeam.formats.numbers import mask, parse_numbers
 from recordbeam.preparing.steps import NUMBER
 from recordbeam.wire.spans import Array
@@ -47,6 +48,8 @@ def text(batch: TableBatch, name: str) -> pa.Array:
 
 def numbers(batch: TableBatch, name: str) -> tuple[pa.Array, Array]:
     """Doubles, and the positions of the cells that are neither numbers nor missing."""
+    if batch.matrix and name in batch.matrix:
+        return batch.matrix.column(name), np.empty(0, np.int64)
     column = cells(batch, name)
     if is_text(column.type) or pa.types.is_decimal(column.type):
         decimal = batch.decimal if is_text(column.type) else "."
@@ -83,3 +86,13 @@ def without_marks(batch: TableBatch, name: str, marks: Sequence[str]) -> pa.Arra
             values = values.astype(np.float32)
         marked |= np.isin(numbers(batch, name)[0].to_numpy(zero_copy_only=False), values)
     return pc.if_else(marked, None, column) if marked.any() else column
+
+
+def keep(batch: TableBatch, kept: Array, bad: Sequence[BadRow] = ()) -> TableBatch:
+    """The rows that are neither kept nor bad count as filtered."""
+    if kept.all():
+        return batch
+    at = np.flatnonzero(kept)
+    filtered = batch.filtered + len(batch) - len(at) - len(bad)
+    all_bad = sorted([*batch.bad, *bad], key=lambda own: own.row)
+    return replace(batch.take(at), filtered=filtered, bad=all_bad)
