@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import collections
 import functools
+import mmap
 import re
-import sys
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from recordbeam import native
 from recordbeam.features import cells
 from recordbeam.wire.spans import Array, offsets_of
 
+_PAST_LETTERS = 0x40000  # Unicode's later planes have none.
 _WORD = re.compile(r"\w\w+")
 # The lower case of these is no single letter: it is two, or depends on the neighbours.
 _IRREGULAR = "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}\N{GREEK CAPITAL LETTER SIGMA}"
@@ -105,11 +107,11 @@ def count_words(texts: pa.Array) -> Bags:
     stored = cells.buffers(texts)
     data = cells.used_bytes(texts)
     offsets = np.zeros(len(texts) + 1, np.int64)
-    ids = np.empty(len(data) // 2 + 2, np.int32)
-    counts = np.empty_like(ids)
-    spelling = np.empty(2 * len(data) + 16, np.uint8)
-    bounds = np.empty(len(ids) + 1, np.int32)
-    letters = _letters(128 if data.max(initial=0) < 128 else sys.maxunicode + 1)
+    ids = _scratch(len(data) // 2 + 2, np.int32)
+    counts = _scratch(len(ids), np.int32)
+    spelling = _scratch(2 * len(data) + 16, np.uint8)
+    bounds = _scratch(len(ids) + 1, np.int32)
+    letters = _letters(128 if data.max(initial=0) < 128 else _PAST_LETTERS)
     found = loops.count_words(
         stored.data, stored.offsets, letters, offsets[1:], ids, counts, spelling, bounds
     )
@@ -121,6 +123,11 @@ def count_words(texts: pa.Array) -> Bags:
         pa.py_buffer(spelling[: bounds[found]].copy()),
     )
     return Bags(items, offsets, ids[: offsets[-1]], counts[: offsets[-1]])
+
+
+def _scratch(size: int, dtype: type[np.integer[Any]]) -> Array:
+    """Room for the worst case, of which only the pages in use cost memory."""
+    return np.frombuffer(mmap.mmap(-1, size * np.dtype(dtype).itemsize), dtype)
 
 
 @functools.cache

@@ -9,7 +9,7 @@ import pyarrow as pa
 from recordbeam.errors import DataError
 
 _SCHEMA = pa.schema({"word": pa.string(), "rows": pa.int64(), "times": pa.int64()})
-_LEAST_PIECES = 2**19
+_LEAST_PIECES = 2**18
 
 
 class WordCounts:
@@ -34,6 +34,7 @@ class WordCounts:
     def total(self) -> pa.Table:
         if self._waiting:
             self._sum = _summed(pa.concat_tables([self._sum, *self._pieces]))
+            pa.default_memory_pool().release_unused()  # Its hash table was large.
         self._pieces = []
         self._waiting = 0
         if len(self._sum) > self._most:

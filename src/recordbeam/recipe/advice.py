@@ -29,7 +29,7 @@ class Advice:
         if _STATE_FLAGS.isdisjoint(_flags_in(clause)):
             return clause
         if self.recipe.like:
-            return f"{clause}, if the dataset that gives the encoding is built again with that"
+            return f"{clause}, in a new build of the original dataset"
         if self.recipe.versioned and not self.recipe.refit:
             return f"{clause}, with --refit once a version exists"
         return clause

@@ -180,7 +180,7 @@ def _about_xgboost(state: State, advice: Advice) -> Iterator[str]:
             f"Without --sparse, records up to {xgboost.WIDEST_DENSE:,} wide are dense."
         )
         return
-    remedy = "Build the dataset that gives the encoding with --for xgboost"
+    remedy = "Build the original dataset again with --for xgboost"
     if not advice.recipe.like:
         remedy = "Pass --refit"
     yield (
