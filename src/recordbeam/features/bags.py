@@ -127,7 +127,8 @@ def count_words(texts: pa.Array) -> Bags:
 
 def _scratch(size: int, dtype: type[np.integer[Any]]) -> Array:
     """Room for the worst case, of which only the pages in use cost memory."""
-    return np.frombuffer(mmap.mmap(-1, size * np.dtype(dtype).itemsize), dtype)
+    pages = mmap.mmap(-1, size * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
+    return np.frombuffer(pages, dtype)
 
 
 @functools.cache

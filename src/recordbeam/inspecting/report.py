@@ -16,6 +16,7 @@ from recordbeam.dataset.guard import check_target
 from recordbeam.dataset.locate import Located, PathLike
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import NoInputError
+from recordbeam.inspecting.gallery import gallery
 from recordbeam.inspecting.page import Html, bars_plot, columns_plot, document, share, table, tag
 from recordbeam.inspecting.profile import Distribution, profile
 from recordbeam.storage.files import File, Storage
@@ -63,6 +64,7 @@ def write_report(
         *_overview(snapshot, names),
         *_warnings(statistics),
         *_labels(labels, names, manifest.classes or []),
+        *gallery(storage, channels),
         *_quality(statistics, columns_of(storage, snapshot), manifest.rows()),
         *_by_channel(statistics, names),
         *_unmatched(statistics),

@@ -25,7 +25,7 @@ typedef struct {
 static inline size_t home(uint64_t key, int bits) { return key * 0x9E3779B97F4A7C15 >> (64 - bits); }
 
 static int grow(Counter *c) {
-    int bits = c->slots ? c->bits + 1 : 10;
+    int bits = c->bits + 1;
     size_t size = (size_t)1 << bits;
     Slot *slots = calloc(size, sizeof(Slot));
     if (!slots) return 0;
@@ -141,10 +141,11 @@ PyObject *count_words(PyObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "y*y*y*w*w*w*w*w*", &data, &offsets, &letters, &ends, &ids,
                           &counts, &spelling, &bounds))
         return NULL;
-    Counter c = {NULL, 0, 0, 0, ids.buf, counts.buf, bounds.buf, spelling.buf};
+    Counter c = {NULL, 3, 0, 0, ids.buf, counts.buf, bounds.buf, spelling.buf};
     int64_t rows = ends.len / 8, room = ids.len / 4, folded = 0;
     int ok = offsets.len / 4 > rows && letters.len >= 4 * 128 && counts.len >= ids.len
         && bounds.len / 4 > room && room <= INT32_MAX && spelling.len <= INT32_MAX;
+    while (c.bits < 16 && (int64_t)64 << c.bits < room * 2) c.bits++; /* Spares most regrowing. */
     int enough = grow(&c);
     Py_BEGIN_ALLOW_THREADS
     if (ok) c.bounds[0] = 0;
