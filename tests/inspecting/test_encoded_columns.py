@@ -1,0 +1,55 @@
+"""head, report and inspect name what the encoders made, and count the rows that were left out."""
+
+import json
+
+import pytest
+
+from loading import build, saved
+from recordbeam.dataset.locate import locate
+from recordbeam.inspecting.head import head_text
+from recordbeam.inspecting.report import write_report
+from recordbeam.inspecting.summary import summarize, summary_text
+from recordbeam.storage.files import Storage
+
+
+@pytest.fixture(scope="module")
+def films(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("films")
+    rows = "1,S,War|Drama,good good film,Up we go,1\n2,L,Drama,bad film,we go,0\n3,S,,no,no,0\n"
+    build(
+        saved(folder / "a.csv", "id,size,genres,review,title,y\n" + rows),
+        folder / "out",
+        lookup={"id": saved(folder / "years.csv", "id,year\n1,1999\n")},
+        where="id < 3",
+        label="y",
+        id="id",
+        ordinal="size",
+        multi_hot="genres",
+        words="review",
+        tokens="title",
+    )
+    return folder / "out"
+
+
+def test_head_names_codes_categories_words_and_tokens(films):
+    text = "\n".join(head_text(Storage(), locate(Storage(), str(films), None, None), 1))
+    assert "6 (Up), 4 (we), 5 (go)" in text
+    assert "size: 1 (S), genres=Drama: 1, genres=War: 1, review=film: 1, review=good: 2" in text
+
+
+def test_inspect_counts_filtered_and_unmatched_rows(films):
+    summary = json.loads(json.dumps(summarize(Storage(), films, None, None)))
+    assert (summary["rows_filtered"], [*summary["unmatched"].values()]) == (1, [1])
+    assert "1 of 3 rows read" in summary_text(summary)
+
+
+def test_the_report_counts_them_and_plots_each_encoder(films, tmp_path):
+    write_report(Storage(), films, tmp_path / "r.html", None, None)
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "<b>1</b>rows filtered" in page and "years.csv</td><td>1</td>" in page
+    for note in ("ordinal, 2 categories", "multi-hot, 2 categories", "counts of 3 words"):
+        assert note in page
+    for name, count in (("S", 1), ("Drama", 2), ("film", 2), ("we", 2)):
+        assert (
+            page.split(f'title="{name}">')[1].split("</i></span><span>")[1].startswith(f"{count} ")
+        )
