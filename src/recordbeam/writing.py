@@ -1,6 +1,5 @@
 """rb.write: arrays or samples to one RecordIO-protobuf file, without Beam."""
 
-import collections
 import io
 import itertools
 import os
@@ -12,6 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from recordbeam import limits
+from recordbeam.dataset.guard import check_target
 from recordbeam.dataset.locate import PathLike
 from recordbeam.errors import DataError, RecordbeamWarning, UsageError
 from recordbeam.reading.sample import (
@@ -64,7 +64,8 @@ def write(
     rows = array_rows(data, labels)
     stored = all(s.values.dtype == t for (*_, s), t in zip(rows.stacks(), types, strict=False))
     if not stored and not isinstance(target, str | os.PathLike):  # A stream takes nothing back.
-        collections.deque(cast_batches(rows, *types, warn=False), 0)
+        for _ in cast_batches(rows, *types, warn=False):
+            pass
     return write_frames(target, map(codec.encode, cast_batches(rows, *types)), storage_options)
 
 
@@ -111,7 +112,9 @@ def write_frames(
     """Writes framed records to a binary file, or all at once to a path. Returns how many."""
     if isinstance(target, str | os.PathLike):
         url = absolute(target)
-        with Storage(storage_options).upload(url) as upload:
+        storage = Storage(storage_options)
+        check_target(storage, url)
+        with storage.upload(url) as upload:
             count = _write_all(upload, blocks)
             upload.commit(url)
         return count
@@ -199,7 +202,7 @@ def cast_batches(
             features={n: convert(s, dtype, "data", first) for n, s in batch.features.items()},
             labels={n: convert(s, label_dtype, "labels", first) for n, s in batch.labels.items()},
         )
-    for message in rounded.values() if warn else ():
-        warnings.warn(
-            f"{message}, as other large whole numbers may be.", RecordbeamWarning, stacklevel=5
-        )
+    if warn:
+        for message in rounded.values():
+            text = f"{message}, as other large whole numbers may be."
+            warnings.warn(text, RecordbeamWarning, stacklevel=5)

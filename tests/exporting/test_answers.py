@@ -139,3 +139,14 @@ def test_an_id_of_several_columns_comes_apart(tmp_path):
         ["TX", "a|b", "0.5", "3"],
         ["%7C", "007", "1.5", "4"],
     ]
+
+
+def test_nothing_is_written_into_a_dataset_or_over_the_rows(built, tmp_path):
+    rows = saved(tmp_path / "new.csv", NEW)
+    response = saved(tmp_path / "response", "1\n2\n")
+    with pytest.raises(rb.UsageError, match="is being read"):
+        rb.export(response, rows, join=built, rows=rows)
+    with pytest.raises(rb.UsageError, match="lies in the dataset"):
+        rb.export(response, built / "scores.csv", join=built, rows=rows)
+    with pytest.raises(rb.UsageError, match="lies in the dataset"):
+        rb.write(built / "train/more.pbr", [[1]])
