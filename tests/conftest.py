@@ -28,7 +28,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = ["servers", "stores"]
+pytest_plugins = ["bundles", "servers", "stores"]
 
 
 @pytest.fixture(scope="session")

@@ -5,9 +5,8 @@ import pytest
 
 import recordbeam as rb
 from loading import build, saved, shard_bytes
-from recordbeam import limits
-from recordbeam.building import shuffling
 from recordbeam.formats.text import reader as text
+from recordbeam.sharding import merge, shuffle
 
 SPLIT = "train=0.8,test=0.2"
 
@@ -71,27 +70,37 @@ def test_a_shuffle_is_global_seeded_and_the_same_however_it_spills(tmp_path, mon
     assert abs(np.corrcoef(order, range(4000))[0, 1]) < 0.05
     assert abs(np.corrcoef(order[1:], order[:-1])[0, 1]) < 0.05
     monkeypatch.setattr(text, "BATCH_BYTES", 200)
-    monkeypatch.setattr(shuffling, "SPILL_BYTES", 20_000)
-    monkeypatch.setattr(shuffling, "WINDOW_BYTES", 20_000)
+    monkeypatch.setattr(shuffle, "SPILL_BYTES", 20_000)
+    monkeypatch.setattr(shuffle, "WINDOW_BYTES", 20_000)
     build(tmp_path / "in", tmp_path / "b", task_size=5000, workers=3, **options)
     assert shard_bytes(tmp_path / "b") == shard_bytes(tmp_path / "a")
     build(tmp_path / "in", tmp_path / "b", seed=1, **options)
     assert numbers(tmp_path / "b") != order
 
 
-def test_a_shuffle_past_its_ceiling_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "SHUFFLE_BYTES", 20_000)
-    with pytest.raises(rb.UsageError, match="--shuffle takes up to"):
-        build(numbered(tmp_path / "a.csv", range(1000)), tmp_path / "out", label="y", shuffle=True)
+def test_a_shuffle_of_several_passes_gives_the_same_order(tmp_path, monkeypatch):
+    path = numbered(tmp_path / "a.csv", range(4000))
+    options = {"label": "y", "shuffle": True, "split": SPLIT, "shards": 5, "task_size": 700}
+    build(path, tmp_path / "at once", **options)
+    monkeypatch.setattr(shuffle, "SPILL_BYTES", 3000)
+    monkeypatch.setattr(merge, "WAYS", 4)
+    monkeypatch.setattr(merge, "_LOCAL_WAYS", 4)
+    bits, spill = set(), shuffle.spill
+    monkeypatch.setattr(shuffle, "spill", lambda *own: bits.add(own[5:]) or spill(*own))
+    build(path, tmp_path / "in passes", **options)
+    assert len(bits) > 2
+    for channel in ("train", "test"):
+        ours, plain = (shard_bytes(tmp_path / name, channel) for name in ("in passes", "at once"))
+        assert ours == plain
 
 
-@pytest.mark.parametrize("shuffle", [False, True])
-def test_shards_gives_exactly_that_many_even_ones(tmp_path, shuffle):
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_shards_gives_exactly_that_many_even_ones(tmp_path, shuffled):
     path, out = numbered(tmp_path / "a.csv", range(1000)), tmp_path / "out"
-    build(path, out, label="y", shards=120, shuffle=shuffle, one_hot="g", task_size=3000)
+    build(path, out, label="y", shards=120, shuffle=shuffled, one_hot="g", task_size=3000)
     counts = collections.Counter(len(rb.read(data)[1]) for data in shard_bytes(out))
     assert counts == {8: 80, 9: 40}
-    assert (sorted if shuffle else list)(numbers(out)) == list(range(1000))
+    assert (sorted if shuffled else list)(numbers(out)) == list(range(1000))
 
 
 def test_no_shard_or_channel_is_empty(tmp_path):

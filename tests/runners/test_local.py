@@ -1,5 +1,6 @@
 """The default runner, and the mistakes that show before anything is submitted."""
 
+import pickle
 import subprocess
 import sys
 import threading
@@ -8,14 +9,14 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
 import recordbeam as rb
-from recordbeam.building import steps
-from recordbeam.building.processing import Processor
-from recordbeam.building.start import plan_build
+from recordbeam.planning import parse, stages
 from recordbeam.planning.job import Job
+from recordbeam.planning.scan import ScanStage
+from recordbeam.planning.start import look_at_output, plan_build
+from recordbeam.planning.survey import survey
 from recordbeam.recipe.loading import make_recipe
 from recordbeam.storage.files import Storage
 
-CLOUD = ["--project=p", "--region=r", "--temp_location=gs://b/t"]
 PROGRAM = """
 import logging, sys
 for name in ("apitools", "google.cloud"):  # As without the [gcp] extra.
@@ -43,14 +44,14 @@ def source(tmp_path):
 
 
 def test_two_tasks_overlap(source, tmp_path, monkeypatch):
-    both, real = threading.Barrier(2, timeout=30), Processor.parse
+    both, real = threading.Barrier(2, timeout=30), parse.parse
 
-    def parse(*arguments, **options):
+    def waiting(*arguments, **options):
         both.wait()
         return real(*arguments, **options)
 
-    monkeypatch.setattr(Processor, "parse", parse)
-    monkeypatch.setattr("recordbeam.pipelines.runners.cores", lambda: 2)
+    monkeypatch.setattr(parse, "parse", waiting)
+    monkeypatch.setattr("recordbeam.pipelines.runners.local.cores", lambda: 2)
     assert rb.build(source, tmp_path / "out", label="y", task_size=300).tasks_run == 2
 
 
@@ -70,14 +71,14 @@ def test_a_build_with_nothing_to_do_does_not_import_beam(source, tmp_path):
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 
-def test_every_bundle_run_twice_gives_the_same_bytes(build):
-    result = build("DirectRunner", "--direct_runner_bundle_repeat=1")
+def test_every_bundle_tried_twice_and_cut_anew_gives_the_same_bytes(build, recut):
+    result = build("DirectRunner", *recut(seed=1), workers=3)
     assert result.rows_read == 3000 and build.gave_the_local_bytes()
 
 
 def test_pipeline_options_apply_and_are_left_as_they_were(source, tmp_path, monkeypatch):
-    calls, real = [], Processor.parse
-    monkeypatch.setattr(Processor, "parse", lambda *a, **k: calls.append(a) or real(*a, **k))
+    calls, real = [], parse.parse
+    monkeypatch.setattr(parse, "parse", lambda *a, **k: calls.append(a) or real(*a, **k))
     options = PipelineOptions([], runner="DirectRunner", direct_runner_bundle_repeat=1)
     rb.build(source, tmp_path / "out", label="y", beam_options=options)
     assert len(calls) == 2
@@ -101,9 +102,6 @@ def test_pipeline_options_apply_and_are_left_as_they_were(source, tmp_path, monk
         ("dask", ["--runner=FlinkRunner"], "Give only one"),
         ("dask", ["--no_wait_until_finish"], "without --dask_client_address"),
         ("dask", ["--dask_client_address=tcp://other.invalid:1"], "a.csv is on this machine"),
-        ("dataflow", CLOUD[:1], "needs --region, --temp_location"),
-        ("dataflow", CLOUD, "a.csv is on this machine, where the workers of DataflowRunner"),
-        ("dataflow", [*CLOUD, "--template_location=gs://b/t"], "cannot be a template"),
         ("portable", [], "--job_endpoint=HOST:PORT"),
         ("flink", ["--flink_master=localhost:1"], "a.csv is on this machine"),
         ("flink", ["--no_wait_until_finish"], "LOOPBACK workers are part of this process"),
@@ -132,9 +130,52 @@ def test_a_flag_that_only_a_job_server_may_know_is_pointed_out(source):
         rb.build(source, label="y", dry_run=True, runner="flink", beam_options=flags)
 
 
-def test_lots_keep_their_numbers_when_their_round_is_planned_again(source, tmp_path):
+def test_a_stage_that_is_planned_again_hands_out_the_same_groups(source, tmp_path):
     options = {"inputs": source, "output": tmp_path / "out", "label": "y", "task_size": 100}
-    job = Job.start(Storage(), plan_build(Storage(), make_recipe(options)))
-    first = steps.begin(job, "scan")
-    steps.work(first[0])
-    assert len(first) > 2 and steps.begin(job, "scan") == first[1:]
+    storage, recipe = Storage(), make_recipe(options)
+    build = plan_build(storage, survey(storage, recipe))
+    job = Job.start(storage, look_at_output(storage, recipe)).with_build(build)
+    first = stages.hand_out(job, ScanStage())
+    stages.work(first[0], ScanStage())
+    assert len(first) > 2 and stages.hand_out(job, ScanStage()) == first
+
+
+def test_a_transient_error_is_raised_for_the_runner_to_retry(source, tmp_path, monkeypatch):
+    from apache_beam.runners.portability.fn_api_runner.fn_runner import ParallelBundleManager
+
+    from recordbeam.pipelines.runners.local import Local
+
+    faults, opened = [rb.StorageError("the store is down.")], Storage.open
+    process_bundle = ParallelBundleManager.process_bundle
+
+    def open_but_once(*arguments, **options):
+        if faults and threading.current_thread() is not threading.main_thread():
+            raise faults.pop()
+        return opened(*arguments, **options)
+
+    def retried(*arguments, **options):
+        try:
+            return process_bundle(*arguments, **options)
+        except Exception:
+            return process_bundle(*arguments, **options)
+
+    monkeypatch.setattr(Storage, "open", open_but_once)
+    monkeypatch.setattr(ParallelBundleManager, "process_bundle", retried)
+    monkeypatch.setattr(Local, "retries", True)
+    assert rb.build(source, tmp_path / "out", label="y", workers=1).rows_written == 100
+    assert not faults
+
+
+def test_workers_in_other_processes_stop_after_a_bad_row(source, tmp_path):
+    options = {"inputs": source, "output": tmp_path / "out", "label": "y", "task_size": 100}
+    storage, recipe = Storage(), make_recipe(options)
+    build = plan_build(storage, survey(storage, recipe))
+    job = Job.start(storage, look_at_output(storage, recipe)).with_build(build)
+    groups = stages.hand_out(job, ScanStage())
+    program = (
+        "import pickle, sys, recordbeam as rb;"
+        "pickle.load(sys.stdin.buffer).failed(rb.DataError('a.csv:2: bad'), 0)"
+    )
+    subprocess.run([sys.executable, "-c", program], input=pickle.dumps(job), check=True)
+    results = stages.work(groups[-1], ScanStage())
+    assert (results.found, results.job.failure.message) == ([], "a.csv:2: bad")

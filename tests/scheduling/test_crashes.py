@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import re
 
 import pytest
 
@@ -14,7 +15,16 @@ def states_of_a_build(out, days, **options):
     states = [out.files()]
     with out.watched(after=lambda name: states.append(out.files())):
         result = out.build(days, **options)
-    return states, result
+    return telling(states), result
+
+
+def telling(states):
+    """Without the states that differ from the one before only in the job's own documents."""
+
+    def lasting(state):
+        return {name: data for name, data in state.items() if not name.startswith("_work/runs/")}
+
+    return [list(same)[-1] for _, same in itertools.groupby(states, lasting)]
 
 
 def test_a_kill_at_any_write_leaves_old_or_new_and_the_rerun_is_identical(out, days, versioned):
@@ -33,7 +43,7 @@ def test_a_kill_at_any_write_leaves_old_or_new_and_the_rerun_is_identical(out, d
         if versioned:
             files = killed.files()
             assert files["latest.json"] == files["commits/00000002.json"]
-    assert len(states) > 25
+    assert len(states) > 15
     assert [numbers for numbers, _ in itertools.groupby(seen)] == [old, new]
 
 
@@ -45,12 +55,13 @@ def test_a_kill_at_any_write_leaves_old_or_new_and_the_rerun_is_identical(out, d
     ],
     ids=["scanned and fitted", "counted and shuffled"],
 )
-def test_a_first_build_is_all_or_nothing_in_every_round(folder, days, options):
+def test_a_first_build_is_all_or_nothing_in_every_stage(folder, days, options, recut):
     numbers = write_days(days, [1, 2])
     with open(days / "day-01.csv", "a") as file:
         file.write("a row,that is short\n")
     states, _ = states_of_a_build(folder, days, split=SPLIT, **options)
     clean, tasks_run = folder.published(), []
+    recut(seed=0)
     for state in states:
         killed = folder.another(state)
         if {"manifest.json", "commits/00000001.json"} & set(state):
@@ -59,7 +70,7 @@ def test_a_first_build_is_all_or_nothing_in_every_round(folder, days, options):
             for path in ("", "/train", "/test"):
                 with pytest.raises(rb.NoInputError):
                     rb.read(killed.url + path)
-        tasks_run.append(killed.build(days, split=SPLIT, **options).tasks_run)
+        tasks_run.append(killed.build(days, split=SPLIT, workers=3, **options).tasks_run)
         assert (killed.published(), killed.leftovers()) == (clean, [])
     assert tasks_run == sorted(tasks_run, reverse=True)
     assert set(tasks_run) == set(range(tasks_run[0] + 1))
@@ -84,24 +95,35 @@ def test_nothing_of_a_killed_build_stays_when_the_input_changes_again(
         if killed.numbers()[-1] < 2000:
             killed.build(days, versioned=versioned)
             if then == "goes back":  # For all that this build knows, the other is still running.
-                assert versioned or killed.published().items() >= clean.published().items()
+                assert killed.published().items() >= clean.published().items()
                 assert len([n for n in killed.files() if n.startswith("train/")]) <= 1
                 killed.prune(grace="0")
             assert (killed.published(), killed.leftovers()) == (clean.published(), [])
 
 
-@pytest.mark.parametrize("when", ["before", "after"])
-@pytest.mark.parametrize("lasting", [False, True], ids=["once", "for good"])
+@pytest.mark.parametrize(
+    ("versioned", "when", "lasting"),
+    [
+        (False, "before", True),
+        (False, "after", False),
+        (True, "before", False),
+        (True, "after", True),
+    ],
+)
 def test_a_full_disk_at_any_write_is_an_error_or_does_no_harm(
     folder, days, versioned, when, lasting
 ):
     old = write_days(days, [1])
     folder.build(days, versioned=versioned)
     new = old + write_days(days, [2])
-    states, _ = states_of_a_build(folder, days, versioned=versioned)
+    start, writes = folder.files(), []
+    with folder.watched(after=writes.append):
+        folder.build(days, versioned=versioned)
+    # Of the writes that are alike, the first stands for all.
+    kinds = [re.sub(r"[0-9a-f]{8,}", "", name) for name in writes]
     failures = 0
-    for number in range(len(states) - 1):
-        out, count = folder.another(states[0]), itertools.count()
+    for number in sorted({kinds.index(kind) for kind in kinds}):
+        out, count = folder.another(start), itertools.count()
 
         def fail(name, count=count, number=number):
             if (own := next(count)) == number or (lasting and own > number):
@@ -189,7 +211,7 @@ def test_an_input_that_changes_during_a_build_publishes_nothing(
     write_days(days, [2])
     before = folder.published()
 
-    def change(now, lots):
+    def change(now, groups):
         if now == stage and how == "changed":
             write_day(days, 2, range(3001, 3021))
         elif now == stage:

@@ -11,6 +11,7 @@ import pytest
 from pyarrow import parquet
 
 import recordbeam as rb
+from loading import build
 from nights import SPLIT, write_day, write_days
 from recordbeam.planning.job import Job
 from recordbeam.storage.files import Storage
@@ -254,6 +255,34 @@ def test_damage_in_an_old_shard_is_not_copied_under_a_new_checksum(folder, days,
     assert folder.numbers() == list(range(1001, 1021)) + numbers
 
 
+def test_nothing_made_from_a_damaged_shard_is_kept(folder, days):
+    numbers = write_days(days, [1, 2], rows=200)
+    (shard,) = Path(folder.build(days).channels["train"].path).iterdir()
+    sound = shard.read_bytes()
+    shard.write_bytes(sound[:-8] + b"mistaken")
+    with pytest.raises(rb.DataError, match=f"{shard.name} is damaged"):
+        folder.build(days, shards=16, workers=2)
+    shard.write_bytes(sound)
+    folder.build(days, shards=16, workers=2)
+    assert b"".join(folder.shards(folder.build(days, shards=16))["train"]) == sound
+    assert folder.numbers() == numbers
+
+
+def test_counts_that_did_not_look_into_the_images_are_not_reused(tmp_path):
+    from PIL import Image
+
+    for number in range(21):
+        path = tmp_path / "in" / "ab"[number % 2] / f"{number}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (4, 4), number).save(path)
+    (tmp_path / "in/a/0.png").write_bytes(b"no image")
+    options = {"split": "train=0.5,test=0.5", "stratify": True}
+    with pytest.raises(rb.DataError, match="0.png"):
+        build(tmp_path / "in", tmp_path / "out", **options)
+    result = build(tmp_path / "in", tmp_path / "out", max_bad_rows=1, **options)
+    assert [channel.rows for channel in result.channels.values()] == [10, 10]
+
+
 @pytest.mark.parametrize("lost", ["train/", "meta/inputs", "meta/statistics", "meta/tasks"])
 def test_a_lost_file_is_built_again(folder, days, versioned, lost):
     numbers = write_days(days, [1])
@@ -277,7 +306,7 @@ def test_an_input_without_rows_publishes_nothing(folder, days, versioned, text, 
     assert folder.published() == before
 
 
-def test_an_empty_file_beside_others_is_passed_over_with_a_warning(folder, days):
+def test_an_empty_file_beside_others_is_skipped_with_a_warning(folder, days):
     numbers = write_days(days, [1])
     (days / "day-00.csv").touch()
     assert 'day-00.csv": empty' in folder.build(days).warnings[0]

@@ -4,12 +4,16 @@ import pytest
 
 import recordbeam as rb
 from nights import write_day, write_days
-from recordbeam.building import chunks, steps
+from recordbeam.planning import stages
+from recordbeam.planning.fit import FitStage
+from recordbeam.planning.job import Job
+from recordbeam.sharding import batches, publish
+from recordbeam.sharding.write import BundleWriter
 from recordbeam.storage.files import Storage
 
 
 def after(stage, action):
-    return lambda now, lots: now == stage and action()
+    return lambda now, groups: now == stage and action()
 
 
 def before_the_commit(monkeypatch, action):
@@ -112,39 +116,44 @@ def test_a_build_with_nothing_to_do_leaves_a_running_one_its_work(out, days, ver
     out.build(days / "day-01.csv", versioned=versioned)
     numbers, idle = list(range(1001, 1021)) + write_days(days, [2]), []
 
-    def between(stage, lots):
+    def between(stage, groups):
         idle.append(out.build(days / "day-01.csv", versioned=versioned).changed)
 
     assert out.build(days, between, versioned=versioned).changed
     assert (set(idle), out.numbers()) == ({False}, numbers)
 
 
-def test_every_step_may_run_twice(folder, days, versioned):
-    options = {"versioned": versioned, "shards": 120, "task_size": 3000}
+@pytest.mark.parametrize("shuffle", [False, True], ids=["in order", "shuffled"])
+def test_every_step_may_run_twice_in_other_bundles(folder, days, versioned, shuffle, recut):
+    options = {"versioned": versioned, "shards": 20, "task_size": 1500, "shuffle": shuffle}
     numbers, clean = write_days(days, [1, 2], rows=500), folder.another()
-
-    def again(stage, lots):
-        steps.begin(lots[0].job, stage)
-        for lot in reversed(lots):
-            assert not any(chunks.process(lot) if stage == "write" else [steps.work(lot)])
-
-    folder.build(days, again, **options)
     clean.build(days, **options)
-    assert (folder.numbers(), folder.published()) == (numbers, clean.published())
+    folder.build(days, beam_options=recut(seed=versioned + 2 * shuffle), workers=3, **options)
+    assert (sorted(folder.numbers()), folder.published()) == (numbers, clean.published())
+
+
+def run_again(stage, group):
+    if stage != "write":
+        stages.work(group, FitStage())
+        return
+    writer = BundleWriter(group.job)
+    for parsed in batches.parse_group(group):
+        for converted in batches.convert_batch(parsed):
+            writer.add(batches.frame_batch(converted))
 
 
 def test_a_late_duplicate_of_a_task_changes_nothing(out, days, versioned):
     """Its worker still holds the plan, and wakes after the commit and after the next one."""
     late = []
 
-    def hold(stage, lots):
-        late.extend((lot, lot.job.processor(stage)) for lot in lots)
+    def hold(stage, groups):
+        late.extend((stage, group, group.job.plan) for group in groups if stage != "arrange")
 
     def release():
-        for lot, processor in late:
-            with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(type(lot.job), "processor", lambda *_, own=processor: own)
-                chunks.process(lot) if lot.round == "write" else steps.work(lot)
+        for stage, group, plan in late:
+            with pytest.MonkeyPatch.context() as patch, group.job.monitored(Storage(out.options)):
+                patch.setattr(Job, "plan", plan)
+                run_again(stage, group)
 
     write_days(days, [1, 2])
     out.build(days, hold, versioned=versioned)
@@ -158,18 +167,15 @@ def test_a_late_duplicate_of_a_task_changes_nothing(out, days, versioned):
         assert (out.numbers(), out.leftovers()) == (numbers, [])
 
 
-def test_the_last_step_may_be_retried_after_it_committed(folder, days, versioned):
-    numbers, results = write_days(days, [1, 2]), []
+def test_the_last_step_may_be_retried_after_it_committed(folder, days, versioned, monkeypatch):
+    numbers, results, once = write_days(days, [1, 2]), [], publish._publish
 
-    def publish_and_die(stage, lots):
-        if stage == "arrange":
-            job = lots[0].job
-            results.append(steps.finish(job))
-            job.monitor.outcome = None
-            folder.remove(f"{job.folder}/outcome.json")
-            results.append(steps.finish(job))
+    def twice(job):
+        results.extend([once(job), once(job)])
+        return results[-1]
 
-    folder.build(days, publish_and_die, versioned=versioned)
+    monkeypatch.setattr(publish, "_publish", twice)
+    folder.build(days, versioned=versioned)
     assert results[0].channels == results[1].channels
     assert results[1].changed == versioned
     assert (folder.numbers(), folder.leftovers()) == (numbers, [])

@@ -4,15 +4,17 @@ import pytest
 
 
 @pytest.fixture
-def pipeline():
-    """Makes a pipeline on two local workers. With `repeat`, it runs every bundle twice."""
+def pipeline(recut):
+    """Makes a local pipeline. With a `seed`, every bundle is tried twice, cut differently."""
     import apache_beam as beam
     from apache_beam.options.pipeline_options import PipelineOptions
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
     @contextlib.contextmanager
-    def make(repeat=False):
-        flags = ["--direct_num_workers=2", f"--direct_runner_bundle_repeat={int(repeat)}"]
+    def make(seed=None, workers=3):
+        flags = [f"--direct_num_workers={workers}"]
+        if seed is not None:
+            flags += recut(seed)
         with beam.Pipeline(FnApiRunner(), PipelineOptions(flags)) as made:
             yield made
 

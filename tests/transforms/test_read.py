@@ -1,15 +1,19 @@
 """ReadFromRecordIO, and the coders of what it gives."""
 
+import json
+from pathlib import Path
+
 import apache_beam as beam
 import numpy as np
 import pytest
 from apache_beam.testing.util import assert_that, equal_to
+from PIL import Image
 
 import recordbeam as rb
 from recordbeam.dataset.locate import locate
 from recordbeam.reading import ranges
 from recordbeam.storage.files import Storage
-from recordbeam.transforms import ReadFromRecordIO
+from recordbeam.transforms import ReadFromRecordIO, WriteToRecordIO
 
 
 @pytest.fixture(params=["dense", "sparse"])
@@ -59,3 +63,30 @@ def test_records_cross_a_shuffle_with_and_without_a_type_hint(pipeline):
         hinted = records | beam.Reshuffle() | beam.Map(lambda r: r).with_output_types(rb.Record)
         back = hinted | "Again" >> beam.Reshuffle() | beam.Map(rb.Sample.from_record)
         assert_that(back, equal_to(samples))
+
+
+def test_reading_filtering_and_writing_keeps_the_classes_and_the_state(pipeline, tmp_path):
+    rows = [{"y": "abc"[n % 3], "city": f"c{n % 2}", "x": n} for n in range(30)]
+    rb.build(rows, tmp_path / "all", label="y", one_hot="city", standardize="x")
+    with pipeline() as p:
+        kept = p | ReadFromRecordIO(tmp_path / "all") | beam.Filter(lambda s: s.label()[0] > 0)
+        kept | WriteToRecordIO(tmp_path / "some", like=tmp_path / "all")
+    manifest = json.loads((tmp_path / "some/manifest.json").read_text())
+    assert (manifest["classes"], manifest["rows_written"]) == (["a", "b", "c"], 20)
+    assert rb.encode(tmp_path / "some", rows[:2]) == rb.encode(tmp_path / "all", rows[:2])
+
+
+def test_images_are_read_filtered_and_written_with_their_bytes(pipeline, tmp_path):
+    for number in range(6):
+        path = tmp_path / "in" / "ab"[number % 2] / f"{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (8, 8), 40 * number).save(path)
+    rb.build(tmp_path / "in", tmp_path / "all")
+    with pipeline() as p:
+        kept = p | ReadFromRecordIO(tmp_path / "all") | beam.Filter(lambda s: s.label()[0] == 1)
+        kept | WriteToRecordIO(tmp_path / "some", like=tmp_path / "all", shuffle=True)
+    rb.export(tmp_path / "some", tmp_path / "back")
+    back, given = (
+        sorted(map(Path.read_bytes, (tmp_path / n / "b").iterdir())) for n in ("back", "in")
+    )
+    assert back == given and not (tmp_path / "back/a").exists()
