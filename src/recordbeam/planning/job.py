@@ -194,6 +194,8 @@ class Job:
 
     def check(self) -> None:
         """Raises StoppedError if the job has been stopped, or has ended."""
+        if self.monitor.outcome:
+            raise StoppedError(STOPPED)
         if self.monitor.remote:
             if self.has("stop"):
                 raise StoppedError(self.load("stop", Failure))

@@ -5,6 +5,7 @@ Every batch carries its origin. An error travels onwards in the origin of an emp
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordbeam.checks.facts import Facts
-from recordbeam.errors import UsageError
+from recordbeam.errors import StorageError, UsageError
 from recordbeam.features.tally import Tally
 from recordbeam.features.tensors import TensorBatch
 from recordbeam.formats.batch import BadRow, TableBatch
@@ -112,7 +113,10 @@ def _parse_task(job: Job, keyed: KeyedTask) -> Iterator[TableBatch]:
 
 
 def _no_rows(origin: Origin) -> TableBatch:
-    layout = origin.job.plan.layout if origin.job.by_hand else None
+    layout = None
+    if origin.job.by_hand:  # A user's step finds its columns even so.
+        with contextlib.suppress(StorageError):  # A job that has ended has no plan.
+            layout = origin.job.plan.layout
     return TableBatch(pa.table({}), np.arange(0), layout=layout, origin=origin)
 
 
