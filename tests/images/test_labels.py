@@ -188,6 +188,18 @@ def test_ground_truths_classes(tmp_path, folder):
         labels_of([json_lines(manifest, lines), folder], label="pets")
 
 
+def test_a_manifest_that_lies_among_class_folders_is_not_read(tmp_path, folder):
+    json_lines(tmp_path / "output.manifest", [ground_truth_line(0)])
+    with pytest.warns(rb.RecordbeamWarning, match="skipped 1 non-image"):
+        assert labels_of(tmp_path) == [[0]] * 4
+
+
+def test_cocos_file_as_the_input_gets_advice(tmp_path):
+    path = saved(tmp_path / "a.json", json.dumps({"images": [{"file_name": "a.jpg"}]}))
+    with pytest.raises(rb.UsageError, match="images as INPUT, and this file with --labels"):
+        open_inputs(path)
+
+
 def test_a_manifests_urls_are_read_but_a_remote_one_names_no_local_file(tmp_path, folder):
     import fsspec
 

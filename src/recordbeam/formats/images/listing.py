@@ -187,10 +187,30 @@ def _manifests_among(storage: Storage, recipe: Recipe, inputs: Sequence[Input]) 
     if recipe.given("format", "labels", "image", "id", *_OF_FEATURES):
         return []
     # Other JSON without a label would be refused, so looking into it costs a table nothing.
-    may_be_table = recipe.given("label", "no_label", "label_tensor")
+    may_be_table = recipe.given("label", "no_label", "label_tensor", "tokens")
     endings = (".manifest",) if may_be_table else (".manifest", ".json", ".jsonl")
-    named = [own for own in inputs if uncompressed(own.name).endswith(endings)]
-    return named if named and _is_manifest(_head(storage, recipe, named[0])) else []
+    named = [input for input in inputs if uncompressed(input.name).endswith(endings)]
+    # One that merely lies in a folder of images does not decide how that is read.
+    folders = {input.argument for input in inputs if has_image_name(input.name)} if named else ()
+    named = [own for own in named if own.argument not in folders or own.file.url in recipe.inputs]
+    if not named:
+        return []
+    head = _head(storage, recipe, named[0])
+    if _is_manifest(head):
+        return [_as_named(recipe, input) for input in named]
+    if not may_be_table and b'"images"' in head and b'"file_name"' in head:
+        raise UsageError(
+            f"{named[0].shown} looks like COCO's annotations. Give the images as INPUT, and this "
+            "file with --labels."
+        )
+    return []
+
+
+def _as_named(recipe: Recipe, input: Input) -> Input:
+    """A file that an INPUT names belongs to that one, even if an earlier folder holds it too."""
+    if input.file.url in recipe.inputs:
+        return replace(input, argument=recipe.inputs.index(input.file.url))
+    return input
 
 
 def _tables_among(recipe: Recipe, inputs: Sequence[Input]) -> list[Input]:
@@ -198,8 +218,8 @@ def _tables_among(recipe: Recipe, inputs: Sequence[Input]) -> list[Input]:
     others = [input for input in inputs if not has_image_name(input.name)]
     if len(others) == len(inputs):
         return others
-    paths = {path: number for number, path in enumerate(recipe.inputs)}
-    named = [replace(o, argument=paths[o.file.url]) for o in others if o.file.url in paths]
+    paths = set(recipe.inputs)
+    named = [_as_named(recipe, input) for input in others if input.file.url in paths]
     return named or [input for input in others if by_extension(input.name)]
 
 
@@ -207,7 +227,7 @@ def _lists_among(recipe: Recipe, inputs: list[Input]) -> list[Input]:
     """The .lst files that INPUTs name, each by itself or with none but others of its kind."""
     if (format := (recipe.format or "").lower()) not in ("", "lst"):
         return []
-    paths = {path: number for number, path in enumerate(recipe.inputs)}
+    paths = set(recipe.inputs)
 
     def is_list(input: Input) -> bool:
         found = by_extension(input.name)
@@ -217,7 +237,7 @@ def _lists_among(recipe: Recipe, inputs: list[Input]) -> list[Input]:
         return []
     mixed = {input.argument for input in inputs if not is_list(input)}
     return [
-        replace(input, argument=paths.get(input.file.url, input.argument))
+        _as_named(recipe, input)
         for input in filter(is_list, lists)
         if format or input.file.url in paths or input.argument not in mixed
     ]
