@@ -44,6 +44,8 @@ class StartBuild(portability.WithStorage):
     Your own steps may change the rows, so such a chain reuses no earlier work and leaves none.
     """
 
+    _yaml_requires_inputs = False
+
     def __init__(
         self,
         inputs: Any = None,

@@ -10,6 +10,7 @@ from apache_beam.metrics import Metrics
 
 from recordbeam.dataset.locate import locate
 from recordbeam.errors import UsageError
+from recordbeam.formats.reader import Layout
 from recordbeam.planning import table_reading
 from recordbeam.planning.job import Job
 from recordbeam.planning.table_reading import Reading, ReadTask
@@ -44,6 +45,8 @@ class ReadTables(portability.WithStorage):
     its batch's `bad`, where WriteToRecordIO finds it, and is logged.
     """
 
+    _yaml_requires_inputs = False
+
     def __init__(self, inputs: Any, *, text: Any = None, **options: Any) -> None:
         super().__init__()
         self._recipe, self._storage = resolve(None, None, {**options, "inputs": inputs})
@@ -55,6 +58,10 @@ class ReadTables(portability.WithStorage):
         return portability.displayed(self._recipe.given())
 
     def expand(self, root: beam.pvalue.PBegin) -> beam.PCollection:
+        return self.batches(root)[0]
+
+    def batches(self, root: beam.pvalue.PBegin) -> tuple[beam.PCollection, Layout]:
+        """The batches, and their columns as the first rows show them."""
         require_root(root, self)
         reading, warnings = table_reading.plan_reading(self._storage, self._recipe, self._text)
         for warning in warnings:
@@ -71,7 +78,7 @@ class ReadTables(portability.WithStorage):
                 | "Settle" >> beam.FlatMap(_settle, job)
             )
         read = beam.FlatMap(_read_batches, job).with_output_types(TableBatch)
-        return tasks | Spread() | "Read" >> read
+        return tasks | Spread() | "Read" >> read, reading.shown_layout
 
 
 def _numbered(elements: Iterable[Any]) -> list[tuple[int, Any]]:
@@ -105,6 +112,8 @@ class ReadFromRecordIO(portability.WithStorage):
     A missing path or channel is reported when the transform is applied, and a versioned dataset
     is read in the version that it had then. An image comes as it is stored, not decoded.
     """
+
+    _yaml_requires_inputs = False
 
     def __init__(
         self,

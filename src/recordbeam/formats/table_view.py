@@ -43,6 +43,12 @@ def as_table(batch: TableBatch) -> pa.Table:
     return pa.table(columns)
 
 
+def not_numbers(batch: TableBatch) -> list[BadRow]:
+    """The first cell of each column of numbers that is none."""
+    found = [(column.name, _typed(batch, column)[1]) for column in _layout(batch).columns]
+    return [_not_a_number(batch, name, int(wrong[0])) for name, wrong in found if len(wrong)]
+
+
 def _layout(batch: TableBatch) -> Layout:
     return batch.layout or Layout("", describe_columns(batch.cells))
 

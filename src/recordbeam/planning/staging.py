@@ -46,7 +46,7 @@ class Seen:
     """What some batches show of their columns. It adds up in any order."""
 
     votes: collections.Counter[Column] = field(default_factory=collections.Counter)
-    abouts: dict[Column, str] = field(default_factory=dict)
+    examples: dict[Column, Column] = field(default_factory=dict)  # With what messages quote.
     places: dict[str, tuple[int, int]] = field(default_factory=dict)  # Of its parent, and in it.
     kinds: set[str] = field(default_factory=set)  # Content types of records, or "" for columns.
     names_its_label: bool = False
@@ -63,9 +63,9 @@ class Seen:
             top.setdefault(parent, len(top))
             seen.places[column.name] = top[parent], within[parent]
             within[parent] += 1
-            bare = replace(column, about="", folder=False)
+            bare = replace(column, about="", doubt="", folder=False)
             seen.votes[bare] = batch.filled(column.name)
-            seen.abouts[bare] = column.about
+            seen.examples[bare] = replace(column, folder=False)
         seen.kinds = {layout.packed}
         seen.names_its_label = not layout.table
         seen.index_base = layout.details.get("index_base")
@@ -73,8 +73,8 @@ class Seen:
 
     def add(self, other: Seen) -> None:
         self.votes.update(other.votes)
-        for column, about in other.abouts.items():
-            self.abouts[column] = min(about, self.abouts.get(column, about))
+        for bare, column in other.examples.items():
+            self.examples[bare] = max(column, self.examples.get(bare, column), key=_quoted)
         for name, place in other.places.items():
             self.places[name] = max(place, self.places.get(name, place))
         self.kinds |= other.kinds
@@ -93,7 +93,7 @@ class Seen:
         chosen = {column.name: column for column in ranked}
         parents = {column.parent for column in ranked}
         columns = [
-            replace(column, about=self.abouts[column])
+            self.examples[column]
             for column in chosen.values()
             if self.votes[column] or column.name not in parents
         ]
@@ -105,6 +105,10 @@ class Seen:
     def _order(self, column: Column) -> tuple[int, str, int, str]:
         top, within = self.places[column.name]
         return top, column.parent or column.name, within, column.name
+
+
+def _quoted(column: Column) -> tuple[str, str]:
+    return column.doubt, column.about
 
 
 @dataclass

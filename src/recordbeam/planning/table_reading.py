@@ -28,6 +28,14 @@ class Reading:
     labels: Input | None
     needs_scan: bool
 
+    @property
+    def shown_layout(self) -> Layout:
+        columns = [
+            replace(column, kind="text", about="is text") if column.name in self.text else column
+            for column in self.layout.columns
+        ]
+        return replace(self.layout, columns=columns)
+
     def source(self, storage: Storage) -> Source:
         return Source(storage, self.recipe, self.layout, self.labels)
 
@@ -88,11 +96,7 @@ def settled(storage: Storage, found: Iterable[ReadTask]) -> list[ReadTask]:
 
 def read(storage: Storage, own: ReadTask) -> Iterator[TableBatch]:
     reading, input = own.reading, own.task.input
-    columns = [
-        replace(column, kind="text", about="is text") if column.name in reading.text else column
-        for column in reading.layout.columns
-    ]
-    layout, source = replace(reading.layout, columns=columns), reading.source(storage)
+    layout, source = reading.shown_layout, reading.source(storage)
     rows = own.task.row
     for number, batch in enumerate(parse.read(source, own.task, parse.every_column(layout))):
         origin = FileOrigin(input, (reading.recipe.inputs[0], own.number, number))
