@@ -108,7 +108,7 @@ def _run(
         return planned
     assert output is not None
     runner = runner or launch.choose_runner(storage, recipe, None)
-    job = Job.start(storage, output).with_build(planned)
+    job = Job.start(storage, output).with_build(storage, planned)
     return launch.run(storage, job, planned, runner, whole_job)
 
 

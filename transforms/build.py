@@ -75,7 +75,7 @@ class StartBuild(portability.WithStorage):
         if not by_hand and (result := up_to_date(storage, found, output)):
             return root | portability.Once(result) | beam.Map(log_warnings)
         build = plan_build(storage, found, output)
-        job = Job.start(storage, output, by_hand=by_hand).with_build(build)
+        job = Job.start(storage, output, by_hand=by_hand).with_build(storage, build)
         portability.lend_secrets(root.pipeline, job, storage)
         groups = task_groups(root | portability.Once(job), job)
         if by_hand:

@@ -134,7 +134,7 @@ def test_a_stage_that_is_planned_again_hands_out_the_same_groups(source, tmp_pat
     options = {"inputs": source, "output": tmp_path / "out", "label": "y", "task_size": 100}
     storage, recipe = Storage(), make_recipe(options)
     build = plan_build(storage, survey(storage, recipe))
-    job = Job.start(storage, look_at_output(storage, recipe)).with_build(build)
+    job = Job.start(storage, look_at_output(storage, recipe)).with_build(storage, build)
     first = stages.hand_out(job, ScanStage())
     stages.work(first[0], ScanStage())
     assert len(first) > 2 and stages.hand_out(job, ScanStage()) == first
@@ -170,7 +170,7 @@ def test_workers_in_other_processes_stop_after_a_bad_row(source, tmp_path):
     options = {"inputs": source, "output": tmp_path / "out", "label": "y", "task_size": 100}
     storage, recipe = Storage(), make_recipe(options)
     build = plan_build(storage, survey(storage, recipe))
-    job = Job.start(storage, look_at_output(storage, recipe)).with_build(build)
+    job = Job.start(storage, look_at_output(storage, recipe)).with_build(storage, build)
     groups = stages.hand_out(job, ScanStage())
     program = (
         "import pickle, sys, recordbeam as rb;"

@@ -92,6 +92,8 @@ def plan(job: Job, recipe: Recipe, given: Recipe) -> Job:
         found = replace(found, recorded=given.given(*DATASET_OPTIONS))
         build = plan_build(storage, found, output)
         provenance = replace(build.provenance, by_content=True)
-        return job.with_build(replace(build, provenance=provenance, stages=list(job.stages)))
+        return job.with_build(
+            storage, replace(build, provenance=provenance, stages=list(job.stages))
+        )
     except CAUGHT as error:
         return job.failed(error)

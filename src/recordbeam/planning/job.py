@@ -58,14 +58,18 @@ class Job:
         storage.write(job.url("running"), b"{}", durable=False)
         return job
 
-    def with_build(self, build: Build) -> Job:
+    def with_build(self, storage: Storage, build: Build) -> Job:
         """Stores the build for the workers."""
-        self.save("plan", build.plan)
-        self.save("tasks", build.tasks, list[Task])
         by_content = build.provenance.by_content or self.by_hand
-        self.save("provenance", replace(build.provenance, by_content=by_content))
+        stored = {
+            "plan": documents.dump(build.plan),
+            "tasks": documents.dump(build.tasks, list[Task]),
+            "provenance": documents.dump(replace(build.provenance, by_content=by_content)),
+        }
         if build.frozen:
-            self.save("frozen", build.frozen)
+            stored["frozen"] = documents.dump(build.frozen)
+        for name, data in stored.items():
+            storage.write(self.url(name), data, durable=False)
         size = sum(task.size for task in build.tasks) if build.plan.recipe.shuffle else 0
         return replace(self, stages=tuple(build.stages), shuffle_bytes=size)
 
