@@ -6,16 +6,12 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from recordbeam.dataset.output import Output
 from recordbeam.errors import RecordbeamWarning
 from recordbeam.pipelines import launch
 from recordbeam.pipelines.noise import hushed
-from recordbeam.planning import tables
+from recordbeam.planning import arguments, tables
 from recordbeam.planning.job import Job
-from recordbeam.planning.preview import preview
-from recordbeam.planning.start import Build, look_at_output, plan_build, up_to_date
-from recordbeam.planning.survey import Survey, survey
-from recordbeam.recipe.loading import resolve
+from recordbeam.planning.start import look_at_output
 from recordbeam.recipe.options import Recipe
 from recordbeam.sharding import merge
 from recordbeam.storage.files import Storage
@@ -68,11 +64,8 @@ def build(
     Nothing is published unless the whole build succeeds. Running it again resumes it.
     With Beam's `--no_wait_until_finish`, the result has only `submitted`, which names the job.
     """
-    inputs, channels, in_memory = tables.split_off_tables(inputs, options.get("channels"))
-    given = {"inputs": inputs, "channels": channels, "output": output}
-    checked, storage = resolve(
-        recipe, var, {**options, **given, "storage_options": storage_options}
-    )
+    given = {**options, "inputs": inputs, "output": output, "storage_options": storage_options}
+    checked, storage, in_memory = arguments.check(recipe, var, given)
     return run_build(storage, checked, beam_options, in_memory)
 
 
@@ -96,24 +89,10 @@ def _run(
     chosen = beam_options is not None or recipe.given("runner")
     runner = launch.choose_runner(storage, recipe, beam_options) if chosen else None
     output = look_at_output(storage, recipe)
-    if not in_memory:
-        planned = _plan(
-            storage, survey(storage, recipe, output.dataset if output else None), output
-        )
-    else:
-        with tables.staging_folder(storage, output, recipe.dry_run) as folder:
-            found = tables.survey_tables(storage, recipe, in_memory, folder, output)
-            planned = _plan(storage, found, output)
+    planned = arguments.plan(storage, recipe, in_memory, output)
     if isinstance(planned, BuildResult):
         return planned
     assert output is not None
     runner = runner or launch.choose_runner(storage, recipe, None)
     job = Job.start(storage, output).with_build(storage, planned)
     return launch.run(storage, job, planned, runner, whole_job)
-
-
-def _plan(storage: Storage, found: Survey, output: Output | None) -> Build | BuildResult:
-    """The build, or the result at once: of a dry run, or of a build with nothing to do."""
-    if found.recipe.dry_run or not output:
-        return preview(storage, plan_build(storage, found, output))
-    return up_to_date(storage, found, output) or plan_build(storage, found, output)

@@ -5,12 +5,12 @@ from typing import Any
 import apache_beam as beam
 
 from recordbeam.errors import UsageError
+from recordbeam.planning import arguments
 from recordbeam.planning.job import Job
-from recordbeam.planning.start import look_at_output, plan_build, up_to_date
-from recordbeam.planning.survey import survey
-from recordbeam.recipe.loading import resolve
+from recordbeam.planning.start import look_at_output
 from recordbeam.recipe.options import Recipe, flag
 from recordbeam.sharding import merge
+from recordbeam.summary.result import BuildResult
 from recordbeam.transforms import portability
 from recordbeam.transforms.convert import ConvertToRecords, FrameRecordIO
 from recordbeam.transforms.fit import CountClasses, FitFeatures, ScanInputs
@@ -57,7 +57,7 @@ class StartBuild(portability.WithStorage):
     ) -> None:
         super().__init__()
         flags = {**options, "inputs": inputs, "output": output}
-        self._recipe, self._storage = resolve(recipe, var, flags)
+        self._recipe, self._storage, self._tables = arguments.check(recipe, var, flags)
         refuse_launcher_options(self._recipe)
 
     def display_data(self) -> dict[str, str]:
@@ -71,10 +71,9 @@ class StartBuild(portability.WithStorage):
         storage, recipe = self._storage, self._recipe
         output = look_at_output(storage, recipe)
         assert output is not None
-        found = survey(storage, recipe, output.dataset)
-        if not by_hand and (result := up_to_date(storage, found, output)):
-            return root | portability.Once(result) | beam.Map(log_warnings)
-        build = plan_build(storage, found, output)
+        build = arguments.plan(storage, recipe, self._tables, output, always=by_hand)
+        if isinstance(build, BuildResult):
+            return root | portability.Once(build) | beam.Map(log_warnings)
         job = Job.start(storage, output, by_hand=by_hand).with_build(storage, build)
         portability.lend_secrets(root.pipeline, job, storage)
         groups = task_groups(root | portability.Once(job), job)

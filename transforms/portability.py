@@ -141,9 +141,10 @@ def displayed(options: dict[str, Any]) -> dict[str, str]:
 
 
 class WithStorage(beam.PTransform):
-    """Beam may pickle a composite transform into the job graph. Its secrets stay out of that."""
+    """Beam may pickle a composite transform into the job graph. Secrets and tables stay out."""
 
     _storage: Storage
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_storage"}
+        left_out = ("_storage", "_tables")
+        return {name: value for name, value in vars(self).items() if name not in left_out}

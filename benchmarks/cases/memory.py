@@ -18,7 +18,7 @@ for name, source in {"file": "frame.parquet", "frame": frame}.items():
     started = time.perf_counter()
     rb.build(source, f"out/{name}", label="label", quiet=True)
     found[name] = time.perf_counter() - started
-found["same"] = all(np.array_equal(*pair) for pair in zip(rb.read("out/file"), rb.read("out/frame")))
+found["same"] = all(map(np.array_equal, rb.read("out/file"), rb.read("out/frame")))
 print(json.dumps(found))
 """
 STREAM = """
@@ -34,7 +34,7 @@ print(json.dumps(rb.build(query, "out", label="label", quiet=True).to_dict()))
 
 @case
 def dataframe(bench):
-    """2,000,000 × 28 from a DataFrame, and ten times as many rows from a DuckDB query."""
+    """2,000,000 rows of 28 from a DataFrame, and ten times as many rows from a DuckDB query."""
     runs = [
         bench.run(sys.executable, "-c", FRAME, bench.scaled(2_000_000), repeat=1, fresh="out").json
         for _ in range(bench.repeat)

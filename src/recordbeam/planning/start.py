@@ -83,12 +83,9 @@ def plan_build(storage: Storage, survey: Survey, output: Output | None = None) -
     """Looks at the first rows, gives the columns their roles, and cuts the input into tasks."""
     recipe, listing = survey.recipe, survey.listing
     source = describe(storage, survey)
-    if source.layout.packed:
-        pass_through.refuse_options(
-            recipe,
-            source.layout,
-            shown(recipe.inputs[0]) if recipe.inputs else listing.inputs[0].shown,
-        )
+    if source.layout.packed and not survey.lent:  # Samples have had their options checked.
+        where = shown(recipe.inputs[0]) if recipe.inputs else listing.inputs[0].shown
+        pass_through.refuse_options(recipe, source.layout, where)
     selection = source.reader.select(listing.inputs)
     tasks = listing.tasks or list(source.reader.tasks(selection.inputs))
     empty = [input for input in selection.inputs if not input.file.size]

@@ -176,7 +176,7 @@ def _usual(array: Any) -> Any:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def split_off_tables(inputs: Any, channels: Any) -> tuple[Any, Any, Tables]:
+def split_off(inputs: Any, channels: Any) -> tuple[Any, Any, Tables]:
     """The inputs and channels that are paths, and the tables among them."""
     tables = {}
     inputs, is_paths = _peeked(inputs)

@@ -1,0 +1,47 @@
+"""From the arguments of rb.build to a planned build, for the launcher and for transforms alike."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from recordbeam.dataset.output import Output
+from recordbeam.planning import tables
+from recordbeam.planning.preview import preview
+from recordbeam.planning.start import Build, plan_build, up_to_date
+from recordbeam.planning.survey import Survey, survey
+from recordbeam.recipe.loading import resolve
+from recordbeam.recipe.options import Recipe
+from recordbeam.storage.files import Storage
+from recordbeam.summary.result import BuildResult
+
+
+def check(
+    path: Any, variables: Mapping[str, Any] | None, options: Mapping[str, Any]
+) -> tuple[Recipe, Storage, tables.Tables]:
+    """As `resolve`, but tables in memory may stand where the inputs' paths do."""
+    inputs, channels, in_memory = tables.split_off(options["inputs"], options.get("channels"))
+    recipe, storage = resolve(path, variables, {**options, "inputs": inputs, "channels": channels})
+    return recipe, storage, in_memory
+
+
+def plan(
+    storage: Storage,
+    recipe: Recipe,
+    in_memory: tables.Tables | None,
+    output: Output | None,
+    *,
+    always: bool = False,
+) -> Build | BuildResult:
+    """The build, or a result at once: of a dry run or, unless `always`, of one with no work."""
+
+    def planned(found: Survey) -> Build | BuildResult:
+        if recipe.dry_run or not output:
+            return preview(storage, plan_build(storage, found, output))
+        result = None if always else up_to_date(storage, found, output)
+        return result or plan_build(storage, found, output)
+
+    if not in_memory:
+        return planned(survey(storage, recipe, output.dataset if output else None))
+    with tables.staging_folder(storage, output, recipe.dry_run) as folder:
+        return planned(tables.survey_tables(storage, recipe, in_memory, folder, output))
