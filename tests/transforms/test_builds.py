@@ -98,6 +98,16 @@ def test_the_same_chain_again_makes_no_new_version(pipeline, source, tmp_path):
     assert [path.name for path in (tmp_path / "out/commits").iterdir()] == ["00000001.json"]
 
 
+def test_a_file_may_lack_a_column_that_has_no_role(pipeline, tmp_path):
+    (tmp_path / "a.csv").write_text("y,x,note\n1,2,hi\n")
+    (tmp_path / "b.csv").write_text("y,x\n3,4\n")
+    with pipeline() as p:
+        chain(
+            p, tmp_path / "*.csv", tmp_path / "out", {0: beam.Map(keep_odd)}, label="y", drop="note"
+        )
+    assert rb.read(tmp_path / "out")[0].tolist() == [[2], [4]]
+
+
 def halves(batch):
     return [batch.with_table(batch.table[:1]), batch.with_table(batch.table[1:])]
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from recordbeam.errors import InputChangedError, RecordbeamError
+from recordbeam.errors import DataError, InputChangedError, RecordbeamError
 from recordbeam.features import sequences
 from recordbeam.formats.batch import TableBatch
 from recordbeam.formats.reader import RECORDS, Layout, Task, Wanted
@@ -31,14 +32,21 @@ def parse(
 
 def parse_every_column(storage: Storage, plan: Plan, task: Task) -> Iterator[TableBatch]:
     """For a user's steps, which may look at columns that the plan does not use."""
-    layout = plan.source(storage).layout
-    wanted = every_column(layout)
-    wanted |= {name: kind for name, kind in plan.wanted.items() if wanted.get(name) != "spelled"}
-    if layout.packed:
-        wanted[RECORDS] = ""
-    columns = [column for column in layout.columns if column.name in wanted]
-    for batch in read(plan.source(storage), task, wanted):
-        yield replace(batch, layout=replace(layout, columns=columns), file=task.input.shown)
+    source = plan.source(storage)
+    every = every_column(source.layout)
+    used = {
+        name: "spelled" if every.get(name) == "spelled" else kind
+        for name, kind in plan.wanted.items()
+    }
+    if source.layout.packed:
+        used[RECORDS] = ""
+    batches = read(source, task, every | used)
+    try:
+        first = list(itertools.islice(batches, 1))
+    except DataError:  # A file may lack a column that has no role. It is then null.
+        first, batches = [], read(source, task, used)
+    for batch in itertools.chain(first, batches):
+        yield replace(batch, layout=source.layout, file=task.input.shown)
 
 
 def every_column(layout: Layout) -> dict[str, str]:

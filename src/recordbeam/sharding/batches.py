@@ -116,7 +116,7 @@ def _no_rows(origin: Origin) -> TableBatch:
     layout = None
     if origin.job.by_hand:  # A user's step finds its columns even so.
         with contextlib.suppress(StorageError):  # A job that has ended has no plan.
-            layout = origin.job.plan.layout
+            layout = origin.job.plan.input_layout
     return TableBatch(pa.table({}), np.arange(0), layout=layout, origin=origin)
 
 
@@ -157,7 +157,7 @@ def _after_steps(job: Job, batch: TableBatch) -> TableBatch:
             raise _not_in_the_plan("changed rows that were fitted or counted without it")
         if missing := [name for name in plan.wanted if name not in names]:
             raise _not_in_the_plan(f'removed the column "{missing[0]}", which has a role')
-        known = {column.name for column in plan.layout.columns}
+        known = {column.name for column in plan.input_layout.columns}
         doubts = [
             f'the column "{name}" was added after ParseShards, so it has no role and is left out. '
             "Use ReadTables and WriteToRecordIO to add features."
