@@ -102,7 +102,7 @@ def _summary(result: "BuildResult", seconds: float) -> str:
         estimate = f"Would write about {counted(result.rows_written, 'row')}. Nothing was written."
         lines = [result.preview, "", estimate]
     elif result.changed:
-        lines = [f"Built {result.rows_written:,} rows in {seconds:.1f} s."]
+        lines = [f"Built {counted(result.rows_written, 'row')} in {seconds:.1f} s."]
     else:
         lines = ["Nothing changed: the dataset is up to date."]
     lines += [f"  {name:13} {value}" for name, value in _facts(result) if value is not None]
@@ -130,7 +130,7 @@ def _facts(result: "BuildResult") -> Iterator[tuple[str, object]]:
     if not result.preview:
         yield "tasks", f"{result.tasks_run:,} run, {result.tasks_reused:,} reused"
     for name, own in result.channels.items():
-        sizes = f"{own.rows:,} rows, {counted(own.shards, 'shard')}, {size_text(own.bytes)}"
+        sizes = f"{counted(own.rows, 'row')}, {counted(own.shards, 'shard')}, {size_text(own.bytes)}"
         yield name, f"{shown(own.path)}/  {sizes}"
 
 
@@ -150,7 +150,8 @@ def formats(as_json: options.Json = False) -> None:
         print(json.dumps(listing, indent=2))
         return
     for name, own in sorted(FORMATS.items()):
-        print(f"{name}  ({' '.join(own.extensions)})\n{textwrap.indent(own.help, '  ')}")
+        print(f"{name}  ({' '.join(own.extensions)})" if own.extensions else name)
+        print(textwrap.indent(own.help, "  "))
         for option in own.options:
             print(f"    {flag(option):14} {FIELDS[option].metadata['help']}")
         print()
