@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import load_files
 
 import recordbeam as rb
-from loading import saved
+from loading import build, saved
 from recordbeam.formats.inputs import list_inputs
 from recordbeam.formats.source import Source
 from recordbeam.formats.text import plain
@@ -91,3 +91,14 @@ def test_a_flat_folder_has_documents_and_no_classes(tmp_path):
     saved(tmp_path / "b.txt", "three")
     assert rows(tmp_path, words="text") == [("one\ntwo",), ("three",)]
     assert rows(tmp_path, format="lines") == [("one",), ("two",), ("three",)]
+
+
+def test_each_channel_is_built_from_its_own_pair(tmp_path):
+    texts = {"t.de": "ja\nnein danke\n", "t.en": "yes\nno\n", "v.en": "no\n", "v.de": "danke\n"}
+    paths = [saved(tmp_path / name, text) for name, text in texts.items()]
+    channels = {"train": paths[:2], "validation": paths[2:]}
+    build([], tmp_path / "out", channels=channels, tokens="source,target")
+    _, second = rb.open(tmp_path / "out/train")
+    (held_out,) = rb.open(tmp_path / "out/validation")
+    assert list(held_out.features["source"]) == list(second.features["source"])[1:]
+    assert list(held_out.features["target"]) == list(second.features["target"])

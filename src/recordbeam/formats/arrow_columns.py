@@ -10,7 +10,7 @@ from pyarrow import types
 
 from recordbeam import limits
 from recordbeam.formats.cell_columns import describe_cells
-from recordbeam.formats.reader import ENOUGH_CELLS, Column
+from recordbeam.formats.layout import ENOUGH_CELLS, Column
 from recordbeam.wire.spans import Array
 
 SPARK_VECTOR = {"type", "size", "indices", "values"}

@@ -45,7 +45,7 @@ class IdxReader(ArrayReader):
     @contextlib.contextmanager
     def arrays(self, input: Input) -> Iterator[dict[str, Rowwise]]:
         with open_stream(self.storage, input.file, buffer_bytes=2**16) as stream:
-            size = input.file.size if stream.seekable() else None
+            size = input.file.size if stream.seekable() and not input.file.sequential else None
             array = stored_array(stream, input.shown, size)
             yield {"features": array}
             # A compressed file shows its length, and its checksum, only at its end.

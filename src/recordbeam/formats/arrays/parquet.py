@@ -14,8 +14,9 @@ from recordbeam.errors import DataError
 from recordbeam.formats.arrays.typed_tables import TypedTableReader, no_rows, wanted_columns
 from recordbeam.formats.arrow_columns import is_number
 from recordbeam.formats.batch import BATCH_BYTES, TableBatch
+from recordbeam.formats.layout import ENOUGH_CELLS
 from recordbeam.formats.named import specs_of
-from recordbeam.formats.reader import ENOUGH_CELLS, Input, Layout, Task, Wanted
+from recordbeam.formats.reader import Input, Layout, Task, Wanted
 from recordbeam.formats.streams import open_stream, seekable
 from recordbeam.recipe.options import group
 

@@ -110,7 +110,8 @@ class DocumentsReader(Reader):
 
     def _text(self, file: File) -> str | BadRow:
         with open_stream(self.storage, file, buffer_bytes=2**16) as stream:
-            data = stream.read(file.size if stream.seekable() else limits.LINE_BYTES + 1)
+            size = file.size if stream.seekable() and not file.sequential else limits.LINE_BYTES
+            data = stream.read(min(size, limits.LINE_BYTES) + 1)
         if len(data) > limits.LINE_BYTES:
             reason = f"is longer than the limit of {limits.LINE_BYTES:,} bytes"
             return BadRow(0, None, None, None, reason)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import codecs
 import collections
+import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -76,7 +78,8 @@ class AlignedReader(Reader):
         if len(inputs) == 1:
             yield Task(inputs[0], 0, inputs[0].file.size)
         for source, target in _pairs(inputs):
-            yield Task(source, 0, source.file.size, files=(target.file,))
+            both = replace(source, also=(*source.also, target.argument, *target.also))
+            yield Task(both, 0, source.file.size, files=(target.file,))
 
     def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[TableBatch]:
         row = 0
@@ -108,14 +111,11 @@ class AlignedReader(Reader):
             done += count
         totals = [done] * len(files)
         for i, own in enumerate(blocks):
-            rest = pa.chunked_array([held[i]])
-            filled = pc.any(pc.not_equal(rest, "")).as_py()
-            left = len(rest)
-            for lines in own:
-                filled = filled or pc.any(pc.not_equal(lines, "")).as_py()
-                left += len(lines)
-            if filled:  # Blank lines at the very end shift nothing.
-                totals[i] += left
+            count = done
+            for lines in itertools.chain([held[i]], own):
+                count += len(lines)
+                if pc.not_equal(lines, "").true_count:  # Blank lines at the end shift nothing.
+                    totals[i] = count
         if max(totals) > done:
             raise DataError(
                 f"{shown(files[0].url)} has {counted(totals[0], 'line')}, but "

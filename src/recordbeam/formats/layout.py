@@ -1,0 +1,79 @@
+"""The columns of an input, as its first rows show them."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from recordbeam.recipe.selection import Selector
+
+ENOUGH_CELLS = 100  # To tell what a column holds.
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """A column of the input.
+
+    `kind` is number, boolean, text, vector, or other (which only --drop and text roles take).
+    A vector's `shape` is None where its length varies. Formats that know their labels name the
+    `label` tensor that the column belongs in.
+    """
+
+    name: str
+    kind: str
+    shape: tuple[int, ...] | None = ()
+    sparse: bool = False
+    label: str | None = None
+    folder: bool = False  # From a key=value folder.
+    about: str = ""  # For messages: why it cannot be a feature as it is.
+    parent: str = ""  # The nested column, at the top level, that it is a field of.
+    added: bool = False  # Made by a lookup or an expression, so it has no position.
+    lists: bool = False  # Whether some of its numbers are several, with blanks between them.
+    doubt: str = ""  # For a warning: why its numbers may not be meant as numbers.
+    stored: Any = None  # Its type in the file, for its reader.
+    evidence: int = ENOUGH_CELLS  # The cells that its kind rests on.
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of the whole input, and `details`, which only its format understands."""
+
+    format: str
+    columns: list[Column]
+    table: bool = True  # A table's label must be named.
+    details: dict[str, Any] = field(default_factory=dict)
+    packed: str = ""  # The content type, if batches bring their records instead of features.
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns if not (column.folder or column.added)]
+
+    @property
+    def parents(self) -> dict[str, str]:
+        return {column.name: column.parent for column in self.columns if column.parent}
+
+    def selector(self) -> Selector:
+        folders = [column.name for column in self.columns if column.folder]
+        added = [column.name for column in self.columns if column.added]
+        return Selector(self.names, folders, self.parents, added)
+
+
+def likeliest(first: Column, others: Sequence[Column]) -> Column:
+    """The column as most of its cells show it, from the samples of several files."""
+    if first.evidence >= ENOUGH_CELLS:
+        return replace(first, evidence=ENOUGH_CELLS)
+    samples = [first, *others]
+    votes: collections.Counter[Any] = collections.Counter()
+    for column in samples:
+        votes[column.kind, column.shape] += column.evidence
+    best = max(samples, key=lambda column: (votes[column.kind, column.shape], column.evidence > 0))
+    return replace(
+        best,
+        name=first.name,
+        parent=first.parent,
+        lists=any(column.lists for column in samples),
+        doubt=next((column.doubt for column in samples if column.doubt), ""),
+        evidence=ENOUGH_CELLS,
+    )
