@@ -15,3 +15,5 @@ SCHEMA_BYTES = 16 * 2**20
 EXPANSION = 20_000  # Decompressed bytes for each stored byte, once past EXPANSION_FLOOR_BYTES.
 EXPANSION_FLOOR_BYTES = 2**30
 CHANNELS = 64  # That --channel-by may make. Each holds a file open in every worker.
+
+BATCH_BYTES = 4 * 2**20  # No limit on input, but about how much of it a worker holds at a time.

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import recordbeam as rb
-from recordbeam.building.start import plan_build
+from recordbeam.planning.start import plan_build
+from recordbeam.planning.survey import survey
 from recordbeam.recipe.loading import make_recipe
 from recordbeam.storage import credentials
 from recordbeam.storage.files import Storage
@@ -139,7 +140,8 @@ def test_planning_takes_one_listing_of_several_pages_and_no_request_for_each_fil
     recipe = make_recipe(
         {"inputs": f"{gate.url}/in/*.csv", "output": f"{gate.url}/o", "label": "y"}
     )
-    plan = plan_build(Storage(gate.options), recipe)
+    storage = Storage(gate.options)
+    plan = plan_build(storage, survey(storage, recipe))
     assert len(plan.tasks) == 2500
     assert sum("prefix=in" in request.query for request in gate.requests) == 3
     assert len(gate.requests) < 30

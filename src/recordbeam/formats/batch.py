@@ -4,44 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from recordbeam.formats import table_view
+from recordbeam.formats.arrow_columns import describe_columns, flatten
+from recordbeam.formats.bad_row import BadRow
+from recordbeam.formats.layout import Layout
+from recordbeam.limits import BATCH_BYTES
 from recordbeam.wire.rows import Blobs, Rows, Stack
 from recordbeam.wire.spans import Array
 
-if TYPE_CHECKING:
-    from recordbeam.formats.reader import Layout
-
-BATCH_BYTES = 4 * 2**20
-
-
-@dataclass(frozen=True, slots=True)
-class BadRow:
-    """A row that cannot become a record. `row` counts the file's data rows from 0, or is -1."""
-
-    row: int
-    line: int | None
-    column: str | None
-    value: str | None
-    reason: str
-    whole: bool = False  # Whether the row is all of its file.
-    id: str | None = None
-    file: str = ""  # Once it has been set aside.
-
-    def message(self, shown: str) -> str:
-        value = "" if self.value is None else f'"{self.value}" '
-        if self.whole:
-            return f"{shown}: {value}{self.reason}"
-        place = f"{shown}:{self.line}" if self.line else f"{shown}: row {self.row + 1}"
-        if self.row < 0:
-            place = f"{shown}: a row"
-        if self.id and not self.line:
-            place += f' (id "{self.id:.80}")'
-        column = "" if self.column is None else f'column "{self.column}": '
-        return f"{place}: {column}{value}{self.reason}"
+__all__ = ["BATCH_BYTES", "BadRow", "Matrix", "Packed", "TableBatch", "array_batch", "batch_of"]
 
 
 @dataclass(frozen=True)
@@ -121,14 +97,10 @@ class TableBatch:
     @property
     def table(self) -> pa.Table:
         """Every column in its type, with null for what is missing, and row numbers in `_row`."""
-        from recordbeam.formats import table_view
-
         return table_view.as_table(self)
 
     def with_table(self, table: Any) -> TableBatch:
         """The batch with the rows of an Arrow table or a DataFrame that has kept `_row`."""
-        from recordbeam.formats import table_view
-
         return table_view.with_table(self, table)
 
     def __len__(self) -> int:
@@ -200,6 +172,12 @@ class TableBatch:
             matrix=self.matrix and self.matrix.take(at),
             packed=self.packed and self.packed.take(at),
         )
+
+
+def batch_of(table: pa.Table) -> TableBatch:
+    """The batch of a table that no file holds, with its own layout."""
+    layout = Layout("staged", describe_columns(table))
+    return TableBatch(flatten(table), np.arange(len(table)), layout=layout)
 
 
 def array_batch(columns: Mapping[str, Any], rows: range, done: float) -> TableBatch:

@@ -13,10 +13,8 @@ import pyarrow as pa
 
 from recordbeam import limits
 from recordbeam.errors import DataError, UsageError
-from recordbeam.formats.arrow_columns import describe_columns, flatten, is_text, plain
-from recordbeam.formats.batch import BATCH_BYTES, TableBatch
-from recordbeam.formats.reader import Layout
-from recordbeam.formats.registry import STAGED
+from recordbeam.formats.arrow_columns import is_text, plain
+from recordbeam.limits import BATCH_BYTES
 from recordbeam.wording import listed
 
 _PLAIN_TYPES = {int, float, str, bool, bytes, type(None)}
@@ -211,9 +209,3 @@ def _text(value: Any) -> str | None:
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
         return str(int(value))
     return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def batch_of(table: pa.Table, first_row: int = 0) -> TableBatch:
-    """The batch of a table that no file holds, with its own layout."""
-    layout = Layout(STAGED.name, describe_columns(table))
-    return TableBatch(flatten(table), np.arange(first_row, first_row + len(table)), layout=layout)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import warnings
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +17,15 @@ import pyarrow.compute as pc
 
 from recordbeam.errors import RecordbeamWarning, UsageError
 from recordbeam.formats.arrow_columns import describe_columns, flatten, is_text, plain
-from recordbeam.formats.batch import BadRow, TableBatch
+from recordbeam.formats.bad_row import BadRow
+from recordbeam.formats.layout import Column, Layout
 from recordbeam.formats.memory import as_arrow
 from recordbeam.formats.numbers import parse_numbers
-from recordbeam.formats.reader import Column, Layout
 from recordbeam.wire.rows import Stack
 from recordbeam.wire.spans import Array
+
+if TYPE_CHECKING:
+    from recordbeam.formats.batch import TableBatch
 
 ROW = "_row"
 _NO_ROWS = np.arange(0)

@@ -15,7 +15,7 @@ from recordbeam.dataset.columns import Block
 from recordbeam.errors import DataError, UsageError
 from recordbeam.features.state import State
 from recordbeam.formats import memory
-from recordbeam.formats.batch import Matrix, TableBatch, array_batch
+from recordbeam.formats.batch import Matrix, TableBatch, array_batch, batch_of
 from recordbeam.formats.inputs import no_rows
 from recordbeam.formats.reader import Column, Layout
 from recordbeam.formats.registry import STAGED
@@ -29,7 +29,7 @@ def batch_for(rows: Any, state: State) -> TableBatch:
     if hasattr(rows, "iloc") and rows.ndim == 1:
         rows = _from_series(rows, state)
     if memory.as_dict(rows) is not None:
-        return memory.batch_of(memory.table_of([rows]))
+        return batch_of(memory.table_of([rows]))
     if hasattr(rows, "columns") or isinstance(rows, pa.RecordBatchReader):
         return _from_table(memory.as_arrow(rows), state)
     if hasattr(rows, "tocsr") or hasattr(rows, "__array__"):
@@ -61,7 +61,7 @@ def _from_table(table: pa.Table, state: State) -> TableBatch:
     numbers = [name.removeprefix("column_") for name in table.column_names]  # As Polars has them.
     own_names = any(set(table.column_names) == set(known) for known in _choices(state))
     if own_names or not all(map(str.isdecimal, numbers)):
-        return memory.batch_of(table)
+        return batch_of(table)
     positions = list(map(int, numbers))
     if _lone_vector(state) and len(positions) > 1:
         return _from_array(np.column_stack([own.to_numpy() for own in table.columns]), state)
@@ -71,17 +71,17 @@ def _from_table(table: pa.Table, state: State) -> TableBatch:
     if not names and set(numbers).isdisjoint(state.input_columns):
         if max(positions) < len(state.input_columns):  # As after dropping the label.
             names = [state.input_columns[position] for position in positions]
-    return memory.batch_of(table.rename_columns(names) if names else table)
+    return batch_of(table.rename_columns(names) if names else table)
 
 
 def _from_list(rows: list[Any], state: State) -> TableBatch:
     if not rows:
         raise no_rows("rows")
     if memory.as_dict(rows[0]) is not None:
-        return memory.batch_of(memory.table_of(rows))
+        return batch_of(memory.table_of(rows))
     if vector := _lone_vector(state):
         is_one = isinstance(rows[0], Real) or _is_one_matrix(rows, vector)
-        return memory.batch_of(pa.table({vector.name: memory.array_of([rows] if is_one else rows)}))
+        return batch_of(pa.table({vector.name: memory.array_of([rows] if is_one else rows)}))
     if not all(map(_is_sequence, rows)):
         rows = [[value] for value in rows] if len(_asked(state)) == 1 else [rows]
     for number, row in enumerate(rows, 1):
@@ -90,7 +90,7 @@ def _from_list(rows: list[Any], state: State) -> TableBatch:
                 f"row {number} has {counted(len(row), 'value')}, but row 1 has {len(rows[0])}."
             )
     columns = [memory.array_of(list(values)) for values in zip(*rows, strict=True)]
-    return memory.batch_of(pa.table(columns, _names(state, len(columns))))
+    return batch_of(pa.table(columns, _names(state, len(columns))))
 
 
 def _is_one_matrix(rows: list[Any], block: Block) -> bool:

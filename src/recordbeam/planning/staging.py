@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from recordbeam.errors import DataError, UsageError
 from recordbeam.formats import memory, staged
-from recordbeam.formats.batch import BATCH_BYTES, TableBatch
+from recordbeam.formats.batch import BATCH_BYTES, TableBatch, batch_of
 from recordbeam.formats.reader import Column, Input, Layout
 from recordbeam.formats.registry import STAGED
 from recordbeam.planning import ordering
@@ -200,9 +200,9 @@ class Stager:
             return
         positions = None
         if isinstance(kind, pa.Schema):
-            batch = memory.batch_of(pa.concat_tables(held))
+            batch = batch_of(pa.concat_tables(held))
         elif kind == "rows":
-            batch, positions = memory.batch_of(memory.table_of(held)), memory.positions_of(held)
+            batch, positions = batch_of(memory.table_of(held)), memory.positions_of(held)
         else:
             batch = self._records(kind, held)
         self._room = memory.rows_at_a_time(len(batch), batch.nbytes)
@@ -224,7 +224,7 @@ class Stager:
 
     def _store_batch(self, batch: TableBatch) -> None:
         if batch.layout is None:
-            batch = memory.batch_of(batch.cells)
+            batch = batch_of(batch.cells)
         elif batch.origin is not None and not isinstance(batch.origin, FileOrigin):
             raise UsageError("WriteToRecordIO takes batches from ReadTables, not from ParseShards.")
         assert batch.layout is not None

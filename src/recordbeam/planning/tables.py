@@ -19,7 +19,7 @@ from recordbeam.dataset.output import Output
 from recordbeam.errors import DataError, RecordbeamError, UsageError
 from recordbeam.formats import memory
 from recordbeam.formats.arrow_columns import describe_columns
-from recordbeam.formats.batch import TableBatch, array_batch
+from recordbeam.formats.batch import TableBatch, array_batch, batch_of
 from recordbeam.formats.reader import Column, Layout
 from recordbeam.formats.registry import STAGED
 from recordbeam.planning import frozen, staged_build
@@ -153,7 +153,7 @@ def _features(data: Any, names: list[str] | None) -> tuple[list[Column], dict[st
     if names:
         data = pa.table(dict(zip(names, np.asfortranarray(_usual(data)).T, strict=True)))
     if isinstance(data, pa.Table):
-        batch = memory.batch_of(data)
+        batch = batch_of(data)
         assert batch.layout is not None
         return batch.layout.columns, {name: batch.cells[name] for name in batch.layout.names}
     sparse = hasattr(data, "tocsr")
