@@ -58,6 +58,9 @@ def test_a_listing_has_what_is_below_a_folder_and_no_namesake(bucket, store):
     assert [f"out/{name}" for name in found] == names
     assert [store.read(file.url).decode() for file in found.values()] == names
     assert list(store.expand(f"{bucket.url}/out/**/*.csv")) == ["a b+c.csv", "day=1/é%20.csv"]
+    assert list(store.expand(f"{bucket.url}/out/de*")) == ["deep/er/x"]
+    assert list(store.expand(f"{bucket.url}/out?")) == ["out2/x"]
+    assert store.expand(f"{bucket.url}/out/none*") == {}
     assert store.tree(f"{bucket.url}/ou") == store.tree(f"{bucket.url}/outer") == {}
     assert store.stat(f"{bucket.url}/out") is store.stat(f"{bucket.url}/ou") is None
 
@@ -138,14 +141,14 @@ def test_a_build_gives_the_rows_and_leaves_no_second_copy(bucket, store):
 
 
 @pytest.mark.parametrize("kind", ["s3", "gcs", "azure"])
-def test_a_missing_bucket_is_one_line_with_exit_code_4(kind, request, tmp_path):
+def test_a_missing_bucket_is_one_line_that_blames_the_input_or_the_storage(kind, request, tmp_path):
     bucket = request.getfixturevalue(kind)
     (tmp_path / "a.csv").write_text("y,x\n1,2\n")
-    for paths in [
-        (f"{bucket.url}x/in", tmp_path / "out"),
-        (tmp_path / "a.csv", f"{bucket.url}x/o"),
+    for *paths, error in [
+        (f"{bucket.url}x/in", tmp_path / "out", rb.NoInputError),
+        (tmp_path / "a.csv", f"{bucket.url}x/o", rb.StorageError),
     ]:
-        with pytest.raises(rb.NoInputError, match=rf"^{bucket.url}x/.*\.$"):
+        with pytest.raises(error, match=rf"^{bucket.url}x/.*\.$"):
             rb.build(*paths, label="y", storage_options=bucket.options)
 
 

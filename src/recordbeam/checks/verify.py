@@ -16,11 +16,11 @@ from recordbeam.checks import images, payloads
 from recordbeam.checks.algorithms import IMAGES, PROTOBUF
 from recordbeam.checks.contents import Contents, size_of
 from recordbeam.checks.facts import Facts
-from recordbeam.checks.rules import Channel, Verdict, judge, rules_for
+from recordbeam.checks.rules import Channel, Dataset, Verdict, judge, rules_for
 from recordbeam.dataset.channels import find_channels
 from recordbeam.dataset.index import shard_offsets
 from recordbeam.dataset.locate import Located, PathLike, locate
-from recordbeam.dataset.manifest import NAME, Entry, Shard, read_entry
+from recordbeam.dataset.manifest import NAME, Entry, Shard
 from recordbeam.dataset.versions import Snapshot
 from recordbeam.errors import DataError, RecordbeamWarning, UsageError
 from recordbeam.reading import packs
@@ -33,7 +33,9 @@ from recordbeam.wire.rows import Rows
 from recordbeam.wire.spans import Array
 
 SHOWN_FAULTS = 20
-_RESTORE = "Copy or build the dataset again."
+_REPAIR = "Delete the damaged file, then run the same build again."
+_AGAIN = "Run the same build again."
+_REBUILD = "Restore the manifest, or build the dataset again into an empty folder."
 _STRAY = "SageMaker reads every file under a channel's prefix, so move it away."
 
 
@@ -99,11 +101,12 @@ def examine(
     else:
         files = locate(storage, url, channel, version).files
         known = {file.url for file in files}
-        known |= set() if rules else {path_beside(file.url) for file in files}
-        passed_over = [file for file in storage.tree(url).values() if file.url not in known]
+        if not rules:
+            known |= {path_beside(file.url) for file in files}
+        skipped = [file for file in storage.tree(url).values() if file.url not in known]
         (result.errors if rules else result.warnings).extend(
             f"{shown(file.url)}: a hidden, marker or index file, not a shard. {_STRAY}"
-            for file in passed_over
+            for file in skipped
         )
         wanted = rules.content_type if rules else None
         name = basename(url) if rules and basename(url) in rules.channels else "train"
@@ -131,13 +134,14 @@ def examine(
         result.errors += _against_manifest(snapshot, _merged(scan.facts for scan in every))
     if algorithm and rules:
         recipe = manifest.recipe if manifest and rules.objectives else {}
+        content_type = IMAGES if pictures else PROTOBUF
         result.verdict = judge(
             algorithm,
             channels,
-            content_type=manifest.content_type if manifest else IMAGES if pictures else PROTOBUF,
+            content_type=manifest.content_type if manifest else content_type,
             objective=objective or recipe.get("objective"),
             classes=manifest.classes if manifest else None,
-            unread={name: manifest.rows(name) for name in manifest.channels} if manifest else {},
+            dataset=Dataset.of(snapshot) if snapshot else None,
         )
         result.errors += [f"{result.path}: {error}" for error in result.verdict.errors]
         result.warnings += result.verdict.warnings
@@ -187,17 +191,19 @@ def _scan(
         if not file.size:
             raise DataError(f"{shown(file.url)}: the file is empty. Remove it, or write it again.")
         located = Located([file])
-        scan.images = wanted != PROTOBUF and packs.holds_images(storage, located)
         blocks = file_blocks(storage, located)
+        if wanted != PROTOBUF:
+            located, scan.images = packs.identify(storage, located)
         if index := packs.index_beside(storage, file):
             blocks = images.indexed(blocks, storage, file, index)
         if shard:
             blocks = _as_listed(blocks, shown(file.url), shard, storage, root)
         if scan.images:
-            located = packs.without_ranges(storage, located)
             blocks = images.decodable(
                 within(blocks, located.spans.get(file.url)), required=bool(wanted)
             )
+            if wanted:
+                blocks = _measured(blocks, scan)
         for place, rows in payloads.runs(blocks, images=scan.images, faces=bool(located.spans)):
             scan.first = scan.first or rows.take(np.arange(1))
             if _layout(rows) != _layout(scan.first):
@@ -205,7 +211,24 @@ def _scan(
             scan.facts = scan.facts.merge(Facts.of(rows))
     except DataError as error:
         scan.fault = str(error)
+        if shard and not _is_intact(storage, file, shard):
+            scan.fault = f"{scan.fault.partition('. ')[0].rstrip('.')}. {_REPAIR}"
     return scan
+
+
+def _is_intact(storage: Storage, file: File, entry: Entry) -> bool:
+    digest = xxhash.xxh3_64()
+    with storage.open(file) as stream, storage.errors(file.url, "read it"):
+        while block := stream.read(2**20):
+            digest.update(block)
+    return digest.hexdigest() == entry.checksum
+
+
+def _measured(blocks: Blocks, scan: _Scan) -> Blocks:
+    """Passes the blocks on, and notes the sizes of their images."""
+    for place, stored in blocks:
+        scan.facts = scan.facts.merge(Facts.of_images(stored))
+        yield place, stored
 
 
 def _as_listed(blocks: Blocks, where: str, shard: Shard, storage: Storage, root: str) -> Blocks:
@@ -219,14 +242,15 @@ def _as_listed(blocks: Blocks, where: str, shard: Shard, storage: Storage, root:
     if (count, size) != (shard.rows, shard.bytes):
         raise DataError(
             f"{where}: it has {count:,} records in {size:,} bytes, but the manifest lists "
-            f"{shard.rows:,} in {shard.bytes:,}. {_RESTORE}"
+            f"{shard.rows:,} in {shard.bytes:,}. {_REBUILD}"
         )
     if digest.hexdigest() != shard.checksum:
-        raise DataError(f"{where}: its checksum is not the manifest's, so it changed. {_RESTORE}")
-    if not shard.index or storage.stat(f"{root}/{shard.index.path}"):  # Else named as missing.
+        raise DataError(f"{where}: its checksum is not the manifest's, so it changed. {_REPAIR}")
+    index = shard.index and storage.stat(f"{root}/{shard.index.path}")
+    if not shard.index or (index and _is_intact(storage, index, shard.index)):  # Else it is named.
         listed: Array = shard_offsets(storage, root, shard)
         if xxhash.xxh3_64_hexdigest(listed[1:].data) != ends.hexdigest():
-            raise DataError(f"{where}: its records are not where its index says. {_RESTORE}")
+            raise DataError(f"{where}: its records are not where its index says. {_REBUILD}")
 
 
 def _scan_dataset(
@@ -238,7 +262,7 @@ def _scan_dataset(
     for path, file in listing.items():
         if path in listed or path == NAME:
             continue
-        if path.startswith(tuple(f"{name}/" for name in names)):
+        if path.startswith(tuple(f"{name}/" for name in (*names, *manifest.side_channels))):
             result.errors.append(f"{shown(file.url)}: not in the manifest. {_STRAY}")
         elif path.startswith(tuple(names)) and path.split("/")[0] not in manifest.channels:
             result.warnings.append(
@@ -247,22 +271,26 @@ def _scan_dataset(
             )
 
     def missing(entry: Entry) -> str:
-        return f"{shown(f'{root}/{entry.path}')}: in the manifest, but missing. {_RESTORE}"
+        return f"{shown(f'{root}/{entry.path}')}: in the manifest, but missing. {_AGAIN}"
 
     def scan(shard: Shard) -> _Scan:
         if shard.path not in listing:
             return _Scan(File(f"{root}/{shard.path}", 0), fault=missing(shard))
         return _scan(storage, listing[shard.path], root, shard)
 
-    for entry in (*manifest.meta.values(), *manifest.rejected):
-        try:
-            if entry.path not in listing:
-                raise DataError(missing(entry))
-            read_entry(storage, root, entry)
-        except DataError as error:
-            result.errors.append(str(error))
-    indexes = (shard.index for name in names for shard in manifest.channels[name] if shard.index)
-    result.errors += [missing(index) for index in indexes if index.path not in listing]
+    indexes = [shard.index for name in names for shard in manifest.channels[name] if shard.index]
+    side = [entry for entries in manifest.side_channels.values() for entry in entries]
+    for entry in (*manifest.meta.values(), *manifest.rejected, *side, *indexes):
+        if entry.path not in listing:
+            error = missing(entry)
+        elif not _is_intact(storage, listing[entry.path], entry):
+            where = shown(f"{root}/{entry.path}")
+            error = f"{where}: damaged: its checksum is not the manifest's. {_REPAIR}"
+        else:
+            continue
+        if snapshot.commit and entry == manifest.meta.get("state"):
+            error += " Add --refit, since this file holds the encoding that versions keep."
+        result.errors.append(error)
     return {name: storage.each(root, scan, manifest.channels[name]) for name in names}
 
 
@@ -299,10 +327,11 @@ def _uneven(facts: Facts) -> list[str]:
 
 def _against_manifest(snapshot: Snapshot, facts: Facts) -> Iterator[str]:
     manifest, where = snapshot.manifest, shown(f"{snapshot.root}/{NAME}")
-    if manifest.rows_read != manifest.rows() + manifest.rows_rejected:
+    if manifest.rows_read != manifest.rows() + manifest.rows_rejected + manifest.rows_filtered:
+        filtered = f", with {manifest.rows_filtered:,} filtered" if manifest.rows_filtered else ""
         yield (
             f"{where}: {manifest.rows_read:,} rows were read, but {manifest.rows():,} written and "
-            f"{manifest.rows_rejected:,} rejected. {_RESTORE}"
+            f"{manifest.rows_rejected:,} rejected{filtered}. {_REBUILD}"
         )
     found = {(group, name): tensor for group, name, tensor in Contents.of(facts).tensors()}
     declared = Contents(facts.rows, manifest.features, manifest.labels, manifest.uid)
@@ -313,6 +342,6 @@ def _against_manifest(snapshot: Snapshot, facts: Facts) -> Iterator[str]:
             or (ours.dtype, ours.kind == "sparse") != (theirs.dtype, theirs.kind == "sparse")
             or size_of(ours) not in (None, math.prod(theirs.shape))
         ):
-            yield f'{where}: the records\' {group} "{name}" is not as it describes. {_RESTORE}'
+            yield f'{where}: the records\' {group} "{name}" is not as it describes. {_REBUILD}'
     for group, name in found:
-        yield f'{where}: it does not list the records\' {group} "{name}". {_RESTORE}'
+        yield f'{where}: it does not list the records\' {group} "{name}". {_REBUILD}'

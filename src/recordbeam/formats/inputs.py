@@ -68,7 +68,8 @@ def find_inputs(
     if any(input.name.endswith(".rec") for input in inputs):
         inputs = [input for input in inputs if not input.name.endswith(SIDECARS)]
     if not _are_images(input.name for input in inputs):  # Their readers know what else to expect.
-        data = set(table_files(storage, [input.file for input in inputs], hidden.values()))
+        files = [input.file for input in inputs]
+        data = set(table_files(storage, files, list(hidden.values())))
         inputs = [input for input in inputs if input.file in data]
         inputs, notes = side_files.without_side_files(storage, inputs)
         warnings += notes

@@ -10,7 +10,7 @@ from recordbeam.formats.reader import Input
 from recordbeam.formats.registry import by_content, by_extension
 from recordbeam.storage.files import File, Storage
 from recordbeam.storage.listing import hidden_part
-from recordbeam.storage.urls import basename, parent, shown
+from recordbeam.storage.urls import basename, in_archive, parent, shown
 from recordbeam.wording import listed
 
 # What XGBoost and LightGBM look for beside a file of rows.
@@ -30,8 +30,8 @@ _SPLIT = re.compile(
 
 def without_side_files(storage: Storage, inputs: Sequence[Input]) -> tuple[list[Input], list[str]]:
     """The inputs that hold rows, and warnings that name the others."""
-    side = [input for input in inputs if input.name.lower().endswith(_SIDE)]
-    side = [input for input in side if _describes_another(storage, input, inputs)]
+    side = _weights_and_groups(storage, inputs)
+    notes = _notes(inputs)
     warnings = []
     if side:
         warnings.append(
@@ -39,28 +39,47 @@ def without_side_files(storage: Storage, inputs: Sequence[Input]) -> tuple[list[
             "beside a file are not rows, and are not applied. To keep a weight or a group, write "
             "it into the LibSVM lines, as label:weight or qid:N."
         )
-    notes = [input for input in inputs if _NOTES.fullmatch(basename(input.name))]
-    skipped = {input.file.url for input in (*side, *notes)}
-    rest = [input for input in inputs if input.file.url not in skipped]
-    if notes and not (rest and all(by_extension(input.name) for input in rest)):
-        # Among plain texts, one of that name may be a text like the others.
-        return [input for input in inputs if input not in side], warnings
     if notes:
         warnings.append(f"skipped {listed([input.shown for input in notes], 3)}: not data.")
-    return rest, warnings
+    skipped = {input.file.url for input in (*side, *notes)}
+    return [input for input in inputs if input.file.url not in skipped], warnings
 
 
-def _describes_another(storage: Storage, side: Input, inputs: Sequence[Input]) -> bool:
-    """As train.txt.weight does train.txt, and train.group does train.txt if that is LibSVM."""
-    stem = side.file.url.rpartition(".")[0]
-    for other in inputs:
-        file = other.file
-        if file.url == stem:
+def _weights_and_groups(storage: Storage, inputs: Sequence[Input]) -> list[Input]:
+    """train.txt.weight beside train.txt, and train.group too if train.txt is LibSVM."""
+    side = [input for input in inputs if input.name.lower().endswith(_SIDE)]
+    if not side:
+        return []
+    files = [input.file for input in inputs if not input.name.lower().endswith(_SIDE)]
+    urls = {file.url for file in files}
+    by_stem = {_stem(file.url): file for file in files if file.size}
+
+    def is_beside_rows(input: Input) -> bool:
+        if input.file.url.rpartition(".")[0] in urls:
             return True
-        if file.url.startswith(f"{stem}.") and file.size and not file.url.lower().endswith(_SIDE):
-            if (by_extension(file.url) or by_content(storage, file)).name == "libsvm":
-                return True
-    return False
+        if not (file := by_stem.get(_stem(input.file.url))):
+            return False
+        return (by_extension(file.url) or by_content(storage, file)).name == "libsvm"
+
+    return list(filter(is_beside_rows, side))
+
+
+def _stem(url: str) -> str:
+    return f"{parent(url)}/{basename(url).partition('.')[0]}"
+
+
+def _notes(inputs: Sequence[Input]) -> list[Input]:
+    """An archive's README and its like. Among plain texts, they may be texts like the others."""
+    notes = []
+    tables = []
+    for input in inputs:
+        if _NOTES.fullmatch(basename(input.name)) and in_archive(input.file.url):
+            notes.append(input)
+        else:
+            tables.append(input)
+    if notes and tables and all(by_extension(input.name) for input in tables):
+        return notes
+    return []
 
 
 def hidden_warnings(hidden: Mapping[str, File], read: Collection[str]) -> list[str]:

@@ -4,30 +4,35 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote
 
 from recordbeam.errors import DataError
 from recordbeam.storage.faults import unless_denied
 from recordbeam.storage.files import File, Storage
-from recordbeam.storage.urls import basename, is_local, parent, shown
+from recordbeam.storage.urls import ancestors, basename, is_local, parent, shown
 
 _LOG_FILE = re.compile(r"(.+)/(?:_delta_log/|\.hoodie/|metadata/[^/]+\.metadata\.json$)")
 _MOST_REMOTE_LOOKS = 32
-_EXPORTS = {
-    "Delta Lake": "deltalake.DeltaTable(PATH).to_pyarrow_table()",
-    "Iceberg": "PyIceberg's table.scan().to_arrow()",
-    "Hudi": 'Spark\'s spark.read.format("hudi").load(PATH)',
+_DELTA, _ICEBERG, _HUDI = "a Delta Lake table", "an Iceberg table", "a Hudi table"
+_READERS = {
+    _DELTA: "deltalake.DeltaTable(PATH).to_pyarrow_table()",
+    _ICEBERG: "PyIceberg's table.scan().to_arrow()",
+    _HUDI: 'Spark\'s spark.read.format("hudi").load(PATH)',
 }
 
 
-def table_files(storage: Storage, files: Sequence[File], hidden: Iterable[File]) -> list[File]:
+def table_files(storage: Storage, files: Sequence[File], hidden: Sequence[File]) -> list[File]:
     """The files, without an Iceberg table's metadata. Raises unless all of their rows are live."""
     parquet = [file for file in files if file.url.endswith(".parquet")]
     if not parquet:
         return list(files)
     roots = {m[1] for file in (*files, *hidden) if (m := _LOG_FILE.match(file.url))}
+    # An INPUT may also name a part of a table, whose log is then in a folder above.
+    for file in hidden:
+        if basename(file.url).startswith(".hoodie_partition_metadata"):
+            roots.update(ancestors(file.url))
     above = {_table_folder(file.url) for file in parquet}
     if is_local(parquet[0].url) or len(above) <= _MOST_REMOTE_LOOKS:
         roots |= above | {parent(folder) for folder in above if basename(folder) == "data"}
@@ -52,26 +57,26 @@ def _table_folder(url: str) -> str:
 def _check(storage: Storage, root: str, parquet: Sequence[File]) -> str | None:
     """The start of the URLs of the table's log, if the folder is a table that can be read."""
     if log := storage.tree(f"{root}/_delta_log"):
-        kind, folder = "Delta Lake", "_delta_log"
+        kind, folder = _DELTA, "_delta_log"
     elif log := storage.tree(f"{root}/.hoodie"):
-        kind, folder = "Hudi", ".hoodie"
+        kind, folder = _HUDI, ".hoodie"
     elif log := _iceberg_versions(storage, root):
-        kind, folder = "Iceberg", "metadata"
+        kind, folder = _ICEBERG, "metadata"
     else:
         return None
     start = f"{root}/"
     names = [f.url.removeprefix(start) for f in parquet if f.url.startswith(start)]
     fault: str | None = "only its own readers can tell which of its rows are deleted"
     try:
-        if kind == "Delta Lake":
+        if kind == _DELTA:
             fault = _delta_fault(storage, log, names)
-        elif kind == "Iceberg":
+        elif kind == _ICEBERG:
             fault = _iceberg_fault(storage, root, log)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         pass  # A log that we cannot follow.
     if fault and names:
         raise DataError(
-            f"{shown(root)} is a table of {kind}, and {fault}. Read it with {_EXPORTS[kind]}, "
+            f"{shown(root)} is {kind}, and {fault}. Read it with {_READERS[kind]}, "
             "then pass those rows to rb.build, or save them as plain Parquet."
         )
     return f"{root}/{folder}/"

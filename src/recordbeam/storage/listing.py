@@ -8,7 +8,7 @@ from fsspec.utils import glob_translate
 
 from recordbeam import limits
 from recordbeam.errors import DataError
-from recordbeam.storage.urls import basename, shown
+from recordbeam.storage.urls import basename, in_archive, shown
 
 _THUMBNAILS = ("Thumbs.db", "desktop.ini", "@eaDir")
 
@@ -77,9 +77,9 @@ def matching(files: dict[str, File], pattern: str) -> dict[str, File]:
 
 def require_readable(file: File) -> None:
     if file.fault:
+        remedy = "Unpack the archive first" if in_archive(file.url) else "Remove or replace it"
         raise DataError(
-            f"{shown(file.url)} {file.fault}. Remove or replace it, or choose the other files "
-            "with a glob."
+            f"{shown(file.url)} {file.fault}. {remedy}, or choose the other files with a glob."
         )
 
 

@@ -134,17 +134,8 @@ class Stores:
 
     def tree(self, folder: str, prefix: str = "") -> dict[str, File]:
         """The files below a folder. Those whose path there lacks the prefix may be left out."""
-        options = {"prefix": prefix} if prefix and family_of(folder) in EXTRAS else {}
-
-        def find(fs: Any) -> dict[str, Any]:
-            root = fs._strip_protocol(folder).rstrip("/") + "/"
-            found = fs.find(folder, detail=True, **options)
-            if isinstance(found, list):  # What adlfs gives for a file.
-                return {}
-            return {n[len(root) :]: info for n, info in found.items() if n.startswith(root)}
-
         try:
-            found = self._call(folder, "list it", find)
+            found = self._call(folder, "list it", lambda fs: _find(fs, folder, prefix))
         except NoInputError:
             return {}
         return {
@@ -203,17 +194,35 @@ def _info(fs: Any, url: str) -> Any:
             raise
         # With access to one prefix, S3 denies a look at the folder's own name, and at any name
         # that does not exist. Only a listing tells these from a file that is denied.
-        bucket, key, _ = fs.split_path(url)
-
-        def first_key(prefix: str) -> str | None:
-            found = fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=1)
-            return next((item["Key"] for item in found.get("Contents", [])), None)
-
-        if not first_key(f"{key}/"):
+        key, denied = fs.split_path(url)[1], False
+        if not _first_s3_key(fs, url, "/"):
             with contextlib.suppress(PermissionError):  # Then access starts below this name.
-                if first_key(key) == key:
-                    return fs.info(url)
+                denied = _first_s3_key(fs, url) == key
+        if denied:
+            raise
         raise FileNotFoundError(url) from None
+
+
+def _find(fs: Any, folder: str, prefix: str) -> dict[str, Any]:
+    options = {"prefix": prefix} if prefix and family_of(folder) in EXTRAS else {}
+    try:
+        found = fs.find(folder, detail=True, **options)
+    except PermissionError:  # After an empty listing, s3fs looks at the folder's own name.
+        if family_of(folder) != "s3" or _first_s3_key(fs, folder, f"/{prefix}"):
+            raise
+        return {}
+    if isinstance(found, list):  # What adlfs gives for a file.
+        return {}
+    root = fs._strip_protocol(folder).rstrip("/") + "/"
+    return {name[len(root) :]: info for name, info in found.items() if name.startswith(root)}
+
+
+def _first_s3_key(fs: Any, url: str, more: str = "") -> str | None:
+    """Of those that start with the URL's key and `more`."""
+    bucket, key, _ = fs.split_path(url)
+    prefix = f"{key}{more}".lstrip("/")
+    found = fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=1)
+    return next((item["Key"] for item in found.get("Contents", [])), None)
 
 
 def _serves_ranges(url: str) -> Callable[[Any], bool]:
