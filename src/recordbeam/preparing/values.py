@@ -49,7 +49,8 @@ def text(batch: TableBatch, name: str) -> pa.Array:
 def numbers(batch: TableBatch, name: str) -> tuple[pa.Array, Array]:
     """Doubles, and the positions of the cells that are neither numbers nor missing."""
     if batch.matrix and name in batch.matrix:
-        return batch.matrix.column(name), np.empty(0, np.int64)
+        values = np.ascontiguousarray(batch.matrix.values[:, batch.matrix.positions[name]], float)
+        return pa.array(values, from_pandas=bool(np.isnan(values).any())), np.empty(0, np.int64)
     column = cells(batch, name)
     if is_text(column.type) or pa.types.is_decimal(column.type):
         decimal = batch.decimal if is_text(column.type) else "."
