@@ -6,7 +6,7 @@ import pytest
 
 from loading import build, saved
 from recordbeam.dataset.locate import locate
-from recordbeam.inspecting.head import head_text
+from recordbeam.inspecting.head import _tensor_text, head_text
 from recordbeam.inspecting.report import write_report
 from recordbeam.inspecting.summary import summarize, summary_text
 from recordbeam.storage.files import Storage
@@ -53,3 +53,12 @@ def test_the_report_counts_them_and_plots_each_encoder(films, tmp_path):
         assert (
             page.split(f'title="{name}">')[1].split("</i></span><span>")[1].startswith(f"{count} ")
         )
+
+
+def test_head_takes_only_a_single_label_for_a_class_id():
+    def shown(values):
+        tensor = {"dtype": "float32", "shape": [len(values)], "values": values}
+        return _tensor_text(tensor, [], ["berry", "cherry"])
+
+    assert shown([1.0]).endswith("1 (cherry)")
+    assert shown([0.0, 1.0]).endswith(" 0, 1")

@@ -123,6 +123,8 @@ def _tensor_text(tensor: dict[str, Any], blocks: list[Block], classes: list[str]
         size = size_text(sum(len(base64.b64decode(item)) for item in values))
         kind = f", {printable(tensor['content_type'])}" if tensor["content_type"] else ""
         return f"bytes: {counted(len(values), 'string')}, {size}{kind}"
+    if len(values) > 1 and not (blocks and blocks[0].kind == "class"):
+        classes = []  # Boxes and several labels have classes, but their values are no class ids.
     tokens = blocks[0] if blocks and blocks[0].kind == "tokens" else None
     if sum(block.width or 0 for block in blocks) != math.prod(tensor["shape"]):
         blocks = []

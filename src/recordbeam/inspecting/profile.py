@@ -169,7 +169,8 @@ def profile(
                 stem = group if name == "values" else name
                 if len(blocks) == 1:
                     stem = blocks[0].name
-                blocks = [Block(stem, "class" if classes else "vector", size_of(tensor))]
+                kind = "class" if classes and size_of(tensor) == 1 else "vector"
+                blocks = [Block(stem, kind, size_of(tensor))]
             if tensor.dtype != payloads.BYTES:
                 blocks = [part for block in blocks for part in _spread(block)]
                 tallies[group, name] = _Tally(blocks, tensor, classes, len(channels))
