@@ -63,6 +63,7 @@ PER_CLASS = "score_cat,score_dog,score_emu/0.25,0.25,0.5/1,0,0"
     [
         ("0.5,0.25", "score/0.5/0.25"),
         ("\ufeff0.5\r\n0.25\r\n", "score/0.5/0.25"),
+        ("0.5,\n0.25,\n", "score/0.5/0.25"),
         ("[0.5, 0.25]", "score/0.5/0.25"),
         ('{"predictions": [0.5, 0.25]}', "score/0.5/0.25"),
         ('{"scores": [{"score": 0.5}, {"score": 0.25}]}', "score/0.5/0.25"),
@@ -111,12 +112,13 @@ def test_a_response_about_a_channel_needs_no_rows(built, tmp_path):
         ("", "has 0 records"),
         ("0.5\n0.25\n0.125", "has 3 records, but .*new.csv has 2"),
         ("0.5\noops", "does not hold answers .*oops"),
+        ('// saved\n{"score": 1}\n{"score": 2}', "heads no numbers"),
         ("0.5,1\n0.25", "does not hold answers"),
         ('{"score": 1}\n{"score": ', "does not hold answers"),
         ('{"a":' + "[" * 100_000 + "]" * 100_000 + "}", "nested more than"),
         (b"\xff\xfe1\x00", "does not hold answers"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_answers_that_do_not_fit_write_nothing(built, tmp_path, response, message):
     path = saved(tmp_path / "response", response)

@@ -130,7 +130,9 @@ def _facts(result: "BuildResult") -> Iterator[tuple[str, object]]:
     if not result.preview:
         yield "tasks", f"{result.tasks_run:,} run, {result.tasks_reused:,} reused"
     for name, own in result.channels.items():
-        sizes = f"{counted(own.rows, 'row')}, {counted(own.shards, 'shard')}, {size_text(own.bytes)}"
+        sizes = (
+            f"{counted(own.rows, 'row')}, {counted(own.shards, 'shard')}, {size_text(own.bytes)}"
+        )
         yield name, f"{shown(own.path)}/  {sizes}"
 
 

@@ -114,7 +114,10 @@ def _depth(text: bytes) -> int:
 def _csv_table(text: bytes, expected: int, classes: int) -> pa.Table:
     first_cell = re.split(rb"[,\r\n]", text[:1000])[0].strip(b'"[] ')
     if first_cell and not _is_number(first_cell):
-        return pyarrow.csv.read_csv(pa.BufferReader(text))
+        table = pyarrow.csv.read_csv(pa.BufferReader(text))
+        if all(map(pa.types.is_string, table.schema.types)) or not len(table):
+            raise ValueError(f"it starts with {first_cell.decode()!r:.60}, which heads no numbers")
+        return table
     if text.startswith(b"["):  # A list for each row, on lines or in a list of their own.
         text = re.sub(rb"\],?\[", b"\n", text.translate(None, b" \t\r\n"))
     text = text.translate(None, b'[]" ')
@@ -127,6 +130,8 @@ def _csv_table(text: bytes, expected: int, classes: int) -> pa.Table:
         pyarrow.csv.ReadOptions(column_names=names, block_size=max(2**20, 64 * width)),
         convert_options=pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.float64())),
     )
+    if width > 1 and table[names[-1]].null_count == len(table):  # Every line ends in a comma.
+        table = table.drop_columns(names[-1])
     numbers = np.column_stack([column.to_numpy() for column in table.columns])
     if _starts_with_class(numbers, classes):
         return pa.table({PREDICTED_CLASS: numbers[:, 0], SCORE: _lists(numbers[:, 1:])})
