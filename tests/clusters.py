@@ -20,7 +20,7 @@ from stores import free_port, process, wait_for
 
 HERE = Path(__file__).parent / "runners"
 POOL = "worker-pool"  # A host name that only the task managers know.
-PATIENCE = int(os.environ.get("PATIENCE", 600))  # Seconds. Only a failing test waits that long.
+PATIENCE = 600  # Seconds. Only a failing test waits that long.
 SMALL_JVM = ["-Xmx1g", "-Xmn256m", "-XX:+UseSerialGC", "-XX:MetaspaceSize=256m"]
 SMALL_JVM += ["-XX:TieredStopAtLevel=1", "-XX:+UnlockDiagnosticVMOptions"]
 SMALL_JVM += ["-XX:-BytecodeVerificationRemote"]  # Each job loads all of Beam anew.

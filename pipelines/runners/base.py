@@ -14,6 +14,7 @@ from apache_beam.runners.runner import PipelineState
 from recordbeam.errors import UsageError
 from recordbeam.pipelines import causes, staging
 from recordbeam.planning.job import Job
+from recordbeam.planning.survey import input_paths
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import protocol_of, shown
@@ -41,7 +42,7 @@ class Runner:
         self.options = options
         self.workers = recipe.workers
         self.started = contextlib.ExitStack()  # What this process started for the job.
-        self.urls = [*recipe.inputs, *filter(None, (recipe.labels, recipe.output))]
+        self.urls = [url for url in (*input_paths(recipe), recipe.labels, recipe.output) if url]
         self.detached = bool(options.view_as(views.StandardOptions).no_wait_until_finish)
         self.result: Any = None
         options.view_as(views.StandardOptions).runner = None

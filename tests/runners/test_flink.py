@@ -318,6 +318,24 @@ class TestCluster:
         assert writers == set(POOL_HOSTS)
         assert flink.states()[job_id] == "FINISHED" and flink.get("jars")["files"] == []
 
+    def test_a_lookup_a_filter_a_fit_a_split_and_a_shuffle(self, on_both, gate, tmp_path):
+        orders = "".join(f"{n % 2},{n % 10},{n}\n" for n in range(2000))
+        shops = "".join(f"{n},town-{n % 3}\n" for n in range(10))
+        Storage(gate.options).write(f"{gate.url}/in/a.csv", f"y,shop,price\n{orders}".encode())
+        (tmp_path / "shops.csv").write_text(f"shop,town\n{shops}")  # Only the launcher reads it.
+        result = on_both(
+            "in/a.csv",
+            label="y",
+            lookup=f"shop={tmp_path}/shops.csv",
+            where="town != 'town-1'",
+            one_hot="town",
+            standardize="price",
+            split="train=0.8,test=0.2",
+            shuffle=True,
+            task_size=4000,
+        )
+        assert (result.rows_written, result.rows_filtered) == (1400, 600)
+
     def test_libsvm(self, on_both, gate):
         text = "".join(f"{n % 2} {n % 7 + 1}:{n} {n % 50 + 9}:0.5\n" for n in range(2000))
         Storage(gate.options).write(f"{gate.url}/in/a.libsvm", text.encode())

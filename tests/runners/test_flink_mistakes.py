@@ -102,3 +102,10 @@ def test_the_retry_flag_that_batch_jobs_ignore_is_pointed_out(tmp_path):
     options = {"runner": "FlinkRunner", "beam_options": ["--number_of_execution_retries=3"]}
     with pytest.warns(rb.RecordbeamWarning, match="Set restart-strategy.type in the cluster"):
         rb.build(tmp_path / "a.csv", label="y", dry_run=True, **options)
+
+
+def test_a_channel_that_the_workers_cannot_reach(tmp_path):
+    (tmp_path / "a.csv").write_text("y,x\n1,2\n")
+    options = {"runner": "FlinkRunner", "beam_options": ["--flink_master=far.invalid:8081", *POOL]}
+    with pytest.raises(rb.UsageError, match="a.csv is on this machine"):
+        rb.build(None, (tmp_path / "o").as_uri(), channels={"train": tmp_path / "a.csv"}, **options)

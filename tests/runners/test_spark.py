@@ -1,6 +1,7 @@
 """Real Spark, in local mode inside Beam's job server, reached as PortableRunner."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -30,10 +31,12 @@ def on_pool(python, folder, environment):
 def test_workers_that_get_the_package_by_staging_give_the_local_bytes(
     build, spark, bare_python, offline, tmp_path
 ):
-    pool, flags = on_pool(bare_python(), tmp_path, offline)
+    python = bare_python()
+    pool, flags = on_pool(python, tmp_path, offline)
     with pool:
         result = build("PortableRunner", spark, *flags, "--environment_cache_millis=60000")
     assert result.rows_read == 3000 and build.gave_the_local_bytes()
+    subprocess.run([python, "-c", "import recordbeam.native._loops"], cwd=tmp_path, check=True)
 
 
 def test_a_bad_row_keeps_its_message(spark, tmp_path):
