@@ -131,6 +131,8 @@ def _usual(column: pa.ChunkedArray) -> pa.Array:
     """In a type that every step can take."""
     if "uuid" in getattr(column.type, "extension_name", ""):
         return array_of([raw and uuid.UUID(bytes=raw) for raw in plain(column).to_pylist()])
+    if pa.types.is_dictionary(column.type) and is_text(column.type.value_type):
+        column = column.cast(pa.dictionary(pa.int32(), pa.string()))  # Polars has views in them.
     cells = plain(column)
     if is_text(cells.type):
         return cells.cast(pa.string())

@@ -62,7 +62,7 @@ def plan_reading(
         )
     selection = source.reader.select(found.listing.inputs)
     needs_scan = any(map(source.reader.needs_scan, source.reader.tasks(selection.inputs)))
-    text = selector_of(source.layout).select(text, "text=")
+    text = source.layout.selector().select(text, "text=")
     reading = Reading(found.recipe, source.layout, text, found.labels, needs_scan)
     return reading, [*found.warnings, *selection.warnings]
 

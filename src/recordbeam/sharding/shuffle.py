@@ -24,7 +24,7 @@ SPILL_BYTES = 64 * 2**20
 WINDOW_BYTES = 96 * 2**20  # Of a shard, sorted at a time.
 ROW_OVERHEAD_BYTES = 48  # The keys, offsets and sort order that each record needs in memory.
 _ENTRY = np.dtype([("key", "<u8"), ("size", "<u4")])
-_FENCE_BYTES = (BUCKETS + 1) * 16
+_FENCE_BYTES: int = (BUCKETS + 1) * 16
 
 
 class Spiller:
