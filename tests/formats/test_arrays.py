@@ -104,6 +104,6 @@ def test_all_files_need_one_shape_and_one_format(tmp_path):
     npy(tmp_path / "b.npy", np.ones((3, 4)))
     with pytest.raises(rb.DataError, match=r"b.npy: its rows have the shape \(4,\)"):
         load(tmp_path)
-    saved(tmp_path / "README", "About this data\n")
+    saved(tmp_path / "table", "a,b\n1,2\n")
     with pytest.raises(rb.UsageError, match="A build reads one format"):
         load(tmp_path)

@@ -178,6 +178,12 @@ def test_a_tiny_first_file_does_not_decide_a_columns_kind(tmp_path, suffix):
     assert load(tmp_path, label="y", max_bad_rows=1)[1].tolist() == [n + 1.5 for n in range(50)]
 
 
+def test_nor_does_the_first_key_value_folder(tmp_path):
+    for score in ("(none)", "1.5", "2.5"):
+        saved(tmp_path / f"score={score}/a.csv", "a,b\n1,2\n")
+    assert load(tmp_path, label="score", max_bad_rows=1)[1].tolist() == [1.5, 2.5]
+
+
 @pytest.mark.parametrize("task_size", [None, 3000])
 def test_an_ambiguous_number_is_refused_anywhere(tmp_path, task_size):
     plain = "x;y\n" + "500;1\n" * 2000

@@ -157,7 +157,7 @@ def test_a_quoted_cell_keeps_a_separator_of_several_bytes(tmp_path):
 def test_xz(tmp_path, name, encoding):
     data = lzma.compress(pd.DataFrame(TABLE, columns=[*"aby"]).to_csv(index=False).encode(encoding))
     assert_table(saved(tmp_path / name, data), encoding=encoding, task_size=9)
-    with pytest.raises(rb.DataError, match="cannot decompress"):
+    with pytest.raises(rb.DataError, match="is cut or damaged"):
         load(saved(tmp_path / name, data[:-20]), label="y", encoding=encoding)
 
 

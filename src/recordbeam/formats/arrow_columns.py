@@ -62,7 +62,8 @@ def describe_columns(sample: pa.Table, whole: Collection[str] = ()) -> list[Colu
 
 def _leaves(table: pa.Table, whole: Collection[str]) -> dict[str, dict[str, pa.ChunkedArray]]:
     """For each column, what it flattens to. It stays whole if its fields' names are taken."""
-    found, taken = {}, set(table.column_names)
+    found = {}
+    taken = set(table.column_names)
     for top, column in zip(table.column_names, table.columns, strict=True):
         fields = [] if top in whole else _fields(top, column)
         own = dict(fields)
@@ -86,7 +87,8 @@ def _fields(name: str, column: pa.ChunkedArray) -> list[tuple[str, pa.ChunkedArr
 
 def misshapen(cells: pa.Array, shape: tuple[int, ...]) -> Array:
     """Which rows of nested lists have other sizes than `shape`. A flat list has no shape."""
-    wrong, rows = np.zeros(len(cells), bool), np.arange(len(cells))
+    wrong = np.zeros(len(cells), bool)
+    rows = np.arange(len(cells))
     if len(shape) < 2 or not (is_list(cells.type) and is_list(cells.type.value_type)):
         return wrong
     for size in shape:
@@ -94,7 +96,8 @@ def misshapen(cells: pa.Array, shape: tuple[int, ...]) -> Array:
             return np.ones(len(wrong), bool)
         lengths = np.asarray(pc.list_value_length(cells).fill_null(0))
         wrong[rows[lengths != size]] = True
-        cells, rows = cells.flatten(), np.repeat(rows, lengths)
+        cells = cells.flatten()
+        rows = np.repeat(rows, lengths)
     return wrong
 
 

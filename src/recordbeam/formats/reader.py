@@ -111,7 +111,9 @@ class Reader(abc.ABC):
     least_task_bytes: ClassVar[int] = 32 * 2**20
 
     def __init__(self, storage: Storage, recipe: Recipe, format: str) -> None:
-        self.storage, self.recipe, self.format = storage, recipe, format
+        self.storage = storage
+        self.recipe = recipe
+        self.format = format
 
     @abc.abstractmethod
     def describe(self, input: Input, known: Sequence[list[str]]) -> Layout | None:
@@ -159,7 +161,8 @@ class Reader(abc.ABC):
     def tasks(self, inputs: Sequence[Input]) -> Iterator[Task]:
         """Cuts each file by its own size, so that a new file changes no other's tasks."""
         for input in inputs:
-            size, count = input.file.size, 1
+            size = input.file.size
+            count = 1
             if self.splits(input) and self.recipe.task_size:
                 count = math.ceil(size / self.recipe.task_size)
             elif self.splits(input) and size > self.least_task_bytes:

@@ -20,7 +20,7 @@ from recordbeam.formats.making import check_options, make_reader
 from recordbeam.formats.named import specs_of
 from recordbeam.formats.reader import Column, Input, Layout, Reader, Task, Wanted
 from recordbeam.formats.registry import input_format
-from recordbeam.formats.spelling import cell_kind
+from recordbeam.formats.spelling import cell_kind, column_kind
 from recordbeam.formats.text.recognition import text_format
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import Storage
@@ -33,6 +33,18 @@ _NUMBER_ROLES = ("label", "label_tensor", "features", "tensor", "log1p", "standa
 def _folders(input: Input) -> dict[str, str | None]:
     pairs = re.findall(r"(?<=/)([^/=]+)=([^/]*)", parent(input.file.url))
     return {unquote(k): None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for k, v in pairs}
+
+
+def _folder_columns(inputs: Sequence[Input], layout: Layout) -> list[Column]:
+    """One for each key=value folder of the first file."""
+    keys = [key for key in _folders(inputs[0]) if key not in layout.names]
+    folders = [_folders(input) for input in inputs[:1000]] if keys else []
+    columns = []
+    for key in keys:
+        kind = column_kind([cell_kind(own.get(key) or "") for own in folders])
+        kind = "text" if kind == "text" else "number"
+        columns.append(Column(key, kind, folder=True, about="holds text"))
+    return columns
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,7 @@ class Source:
         known: Sequence[list[str]] = (),
         format_name: str | None = None,
     ) -> Source:
-        """Looks at the first file that has rows."""
+        """Looks at the first rows of the input, and at all of the labels file."""
         filled = [input for input in inputs if input.file.size]
         if not filled:
             raise no_rows(inputs[0].shown)
@@ -66,16 +78,7 @@ class Source:
         layout = reader.layout(inputs, known)
         if layout is None:
             raise no_rows(first.shown)
-        added = [
-            Column(
-                key,
-                "text" if cell_kind(value or "") == "text" else "number",
-                folder=True,
-                about="holds text",
-            )
-            for key, value in _folders(first).items()
-            if key not in layout.names and not layout.packed
-        ]
+        added = [] if layout.packed else _folder_columns(filled, layout)
         layout = replace(layout, columns=[*_with_lists(recipe, layout), *added])
         if labels is None:
             return cls(storage, recipe, layout)
@@ -88,9 +91,8 @@ class Source:
         if blank := beside.reader.blank_lines(labels, beside.layout):
             files = {first.shown: reader.blank_lines(first, layout), labels.shown: blank}
             check_blank_lines(files, len(found.values))
-        return cls(
-            storage, recipe, replace(layout, columns=[*layout.columns, found.column]), labels
-        )
+        layout = replace(layout, columns=[*layout.columns, found.column])
+        return cls(storage, recipe, layout, labels)
 
     @functools.cached_property
     def reader(self) -> Reader:

@@ -28,7 +28,9 @@ class _Unpacked(io.RawIOBase):
     """A stream that cannot seek, whose faults name the file."""
 
     def __init__(self, stream: Any, file: File) -> None:
-        self._stream, self._file, self._size = stream, file, 0
+        self._stream = stream
+        self._file = file
+        self._size = 0
 
     def readable(self) -> bool:
         return True

@@ -58,7 +58,7 @@ PyObject *scan_csv(PyObject *self, PyObject *args) {
 
 /* parse_numbers(text, delimiter, quote, slots, out) -> whether it could fill `out`.
  * For lines of plain numbers only; pyarrow takes all else. The int64 `slots` give each field's
- * column in the float64 rows of `out`, or -1 to pass over it. An empty field is NaN. */
+ * column in the float64 rows of `out`, or -1 to skip it. An empty field is NaN. */
 PyObject *parse_numbers(PyObject *self, PyObject *args) {
     const char *bytes; /* Immutable, so the final line break stays. */
     Py_ssize_t size;

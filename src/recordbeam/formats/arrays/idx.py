@@ -28,7 +28,8 @@ def stored_array(stream: IO[bytes], where: str, size: int | None) -> StoredArray
         )
     if len(sizes := stream.read(4 * head[3])) < 4 * head[3]:
         raise DataError(f"{where}: the file is cut short, in its header. Copy it again.")
-    shape, dtype = struct.unpack(f">{head[3]}I", sizes), np.dtype(_TYPES[head[2]])
+    shape = struct.unpack(f">{head[3]}I", sizes)
+    dtype = np.dtype(_TYPES[head[2]])
     if 0 in shape[1:]:
         raise DataError(f"{where}: rows of the shape {shape[1:9]} hold no values. Save it again.")
     array = StoredArray(stream, where, shape, dtype)

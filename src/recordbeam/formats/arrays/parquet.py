@@ -55,7 +55,8 @@ class ParquetReader(TypedTableReader):
         return replace(layout, columns=columns)
 
     def _in_use(self, layout: Layout) -> list[str]:
-        recipe, selector = self.recipe, layout.selector()
+        recipe = self.recipe
+        selector = layout.selector()
         if recipe.given(*group("Rows")):
             return layout.names
         used = layout.names

@@ -71,7 +71,8 @@ class StoredArray:
         return self._next == math.prod(self.shape)
 
     def rows(self, start: int, stop: int) -> Array:
-        size, count = math.prod(self.shape[1:]), stop - start
+        size = math.prod(self.shape[1:])
+        count = stop - start
         if self.fortran:
             data = b"".join(self._read(i * self.shape[0] + start, count) for i in range(size))
         else:
@@ -84,7 +85,9 @@ class StoredArray:
         if first != self._next:
             assert self._origin is not None
             self.stream.seek(self._origin + first * self.dtype.itemsize)
-        self._next, size, chunks = first + count, count * self.dtype.itemsize, []
+        self._next = first + count
+        size = count * self.dtype.itemsize
+        chunks = []
         while size and (chunk := self.stream.read(min(size, 2**26))):  # Never trusts the shape.
             chunks.append(chunk)
             size -= len(chunk)
@@ -126,7 +129,8 @@ class ArrayReader(Reader):
         with self._opened(input) as (arrays, count):
             if not count:
                 return None
-            label, columns = self.label_name(list(arrays)), []
+            label = self.label_name(list(arrays))
+            columns = []
             for name, array in arrays.items():
                 sample = array.rows(0, min(count, 1000) if len(array.shape) == 1 else 1)
                 tensor = "values" if name == label else None
@@ -138,7 +142,8 @@ class ArrayReader(Reader):
                 else:
                     sparse = hasattr(sample, "tocsr")
                     columns.append(Column(name, "vector", array.shape[1:], sparse, tensor))
-        only, shape = columns[0], columns[0].shape or ()
+        only = columns[0]
+        shape = columns[0].shape or ()
         if known:
             by_column = known[0][0] != only.name
         else:

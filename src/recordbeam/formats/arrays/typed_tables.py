@@ -40,7 +40,8 @@ class TypedTableReader(Reader):
         parents: dict[str, str] = {}
         if any(pa.types.is_struct(kind) for kind in schema.types):
             own = Layout(self.format, describe_columns(no_rows(schema).select(names)))
-            names, parents = own.names, own.parents
+            names = own.names
+            parents = own.parents
         found = self.match(input, names, layout, wanted, parents)
         return {name: parents.get(name, name) for name in found}
 

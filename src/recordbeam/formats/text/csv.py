@@ -30,8 +30,6 @@ _UNQUOTED_SPARK = re.compile(rb'(?m)^[^"\t;|\n]*' + SPARK_TEXT.encode() + rb'[^"
 
 
 class CsvReader(TextReader):
-    """A layout's details have the first file's `header` cells and its `decimal` mark."""
-
     def _sniff(
         self, input: Input, top: Top, known: Sequence[list[str]], decimal: str | None
     ) -> Sniffed:
@@ -63,32 +61,8 @@ class CsvReader(TextReader):
         dialect = found.dialect
         if not dialect.names or not (top.sample[dialect.offset :] + top.beyond).strip():
             return None
-        columns = []
-        lines = [top.line + row.lines for row in found.body]
-        for i, name in enumerate(dialect.names):
-            cells = [row.cells[i] for row in found.body]
-            if name:
-                columns.append(describe_cells(name, cells, lines))
-            elif "".join(cells).strip():
-                about = "has no name, as a row index has"
-                if i and not any(dialect.names[1:]):
-                    last = top.line + dialect.lines - 1
-                    about = f"has no name (if line {last} is a title, pass --skip-rows {last})"
-                columns.append(Column(f"c{i}", "other", about=about))
-        if len(dialect.names) == 1 and columns and columns[0].kind == "text":
-            about = f"{columns[0].about} (if that is several columns, give their --delimiter)"
-            columns = [replace(columns[0], about=about)]
-        details: dict[str, object] = {"header": found.header, "decimal": dialect.decimal}
-        if dialect.separator == BLANKS:
-            details["aligned"] = True
-        if not found.header and len(columns) < len(dialect.names):
-            details["padded_width"] = len(dialect.names)
-        usual = dialect.delimiter == "," and dialect.decimal != ","
-        if usual and found.header and not (dialect.titles or dialect.comments or dialect.escape):
-            # A file that starts with the same line needs no second look.
-            details["top"] = top.sample[: dialect.offset].decode()
-            details["dialect"] = asdict(dialect)
-        return Layout(self.format, columns, details=details)
+        columns = _columns(found, top)
+        return Layout(self.format, columns, details=_details(found, top, columns))
 
     def _refuse_spark_text(self, input: Input, top: Top) -> None:
         first_lines = b"\n".join(top.sample[:4096].splitlines()[:3])
@@ -101,7 +75,8 @@ class CsvReader(TextReader):
     def dialect(self, input: Input, top: Top, layout: Layout) -> Dialect:
         details = layout.details
         if (header := details.get("top", "").encode()) and top.sample.startswith(header):
-            same, body = Dialect(**details["dialect"]), top.sample[len(header) :]
+            same = Dialect(**details["dialect"])
+            body = top.sample[len(header) :]
             commas = body.partition(b"\n")[0].count(b",")
             if b'"' not in body and commas == len(same.names) - 1 > 0:
                 return same
@@ -149,13 +124,12 @@ class CsvReader(TextReader):
                 rows = block.row + np.arange(len(values))
                 spelling = Spelling(block.text, dialect, own) if spelled else None
                 matrix = Matrix(positions, values, spelling)
-                return TableBatch(
-                    _NO_COLUMNS, rows, block.line + block.records.lines, matrix=matrix
-                )
+                lines = block.line + block.records.lines
+                return TableBatch(_NO_COLUMNS, rows, lines, matrix=matrix)
             batch = general.parse(block)
-            cells = (
-                batch.cells if found == list(wanted) else batch.cells.rename_columns(list(wanted))
-            )
+            cells = batch.cells
+            if found != list(wanted):
+                cells = cells.rename_columns(list(wanted))
             grouped = self.recipe.decimal is not None
             return replace(batch, cells=cells, decimal=dialect.decimal or ".", grouped=grouped)
 
@@ -198,6 +172,43 @@ class CsvReader(TextReader):
                 raise csv_decimals.ambiguous(f"{input.shown}:{batch.lines[unsure[0]]}", unsure[1])
 
         return check
+
+
+def _columns(found: Sniffed, top: Top) -> list[Column]:
+    """A column with neither a name nor cells comes from a trailing separator, and is none."""
+    dialect = found.dialect
+    columns = []
+    lines = [top.line + row.lines for row in found.body]
+    for i, name in enumerate(dialect.names):
+        cells = [row.cells[i] for row in found.body]
+        if name:
+            columns.append(describe_cells(name, cells, lines))
+        elif "".join(cells).strip():
+            about = "has no name, as a row index has"
+            if i and not any(dialect.names[1:]):
+                last = top.line + dialect.lines - 1
+                about = f"has no name (if line {last} is a title, pass --skip-rows {last})"
+            columns.append(Column(f"c{i}", "other", about=about))
+    if len(dialect.names) == 1 and columns and columns[0].kind == "text":
+        about = f"{columns[0].about} (if that is several columns, give their --delimiter)"
+        columns = [replace(columns[0], about=about)]
+    return columns
+
+
+def _details(found: Sniffed, top: Top, columns: list[Column]) -> dict[str, object]:
+    """What the first file tells about the others."""
+    dialect = found.dialect
+    details: dict[str, object] = {"header": found.header, "decimal": dialect.decimal}
+    if dialect.separator == BLANKS:
+        details["aligned"] = True
+    if not found.header and len(columns) < len(dialect.names):
+        details["padded_width"] = len(dialect.names)
+    usual = dialect.delimiter == "," and dialect.decimal != ","
+    if usual and found.header and not (dialect.titles or dialect.comments or dialect.escape):
+        # A file that starts with the same line needs no second look.
+        details["top"] = top.sample[: dialect.offset].decode()
+        details["dialect"] = asdict(dialect)
+    return details
 
 
 def _is_a_row(found: Sniffed, first_header: list[str]) -> bool:

@@ -35,7 +35,8 @@ def flag_headers(block: Block, dialect: Dialect) -> Block:
     if len(block.text) < 2**16 and dialect.header.encode() not in block.text:
         return block  # In a larger block, it is faster to look only where records start.
     data = np.frombuffer(block.text, np.uint8)
-    starts, flags = block.records.starts, block.records.flags.copy()
+    starts = block.records.starts
+    flags = block.records.flags.copy()
     firsts = data[starts]
     for header in (dialect.header.encode(), codecs.BOM_UTF8 + dialect.header.encode()):
         at = np.flatnonzero(firsts == header[0])
@@ -56,7 +57,8 @@ def plain_numbers(block: Block, dialect: Dialect, slots: Array, width: int) -> A
 
     The C loop reads these three times as fast as pyarrow, and straight into rows.
     """
-    loops, records = native.loops(), block.records
+    loops = native.loops()
+    records = block.records
     odd_marks = dialect.decimal == "," or not set(dialect.delimiter + dialect.quote) <= _MARKS
     if (
         not loops
@@ -132,8 +134,10 @@ class Parser:
         )
 
     def parse(self, block: Block) -> TableBatch:
-        records, text = block.records, block.text
-        starts, lines = records.starts, block.line + records.lines
+        records = block.records
+        text = block.text
+        starts = records.starts
+        lines = block.line + records.lines
         bad: list[BadRow] = []
         kept = records.flags & BLANK == 0
         rows = block.row - 1 + np.cumsum(kept)
@@ -149,7 +153,8 @@ class Parser:
                 bad.append(BadRow(int(rows[i]), int(lines[i]), None, value, reason))
             kept = records.flags == 0
             text = gather(np.frombuffer(text, np.uint8), starts[kept], lengths[kept]).tobytes()
-            rows, lines = rows[kept], lines[kept]
+            rows = rows[kept]
+            lines = lines[kept]
         table, uneven = self._read(self._dialect.unescape(text))
         kept = np.ones(len(rows), bool)
         for row in uneven:
@@ -219,10 +224,12 @@ class Parser:
 
     def _refuse_merged_rows(self, block: Block) -> None:
         """A quoted line break could be two stray quotes, with whole rows between them."""
-        records, dialect = block.records, self._dialect
+        records = block.records
+        dialect = self._dialect
         spans: Array = np.diff(records.lines, append=records.line_count)
         ends = np.append(records.starts[1:], len(block.text))
-        delimiter, count = dialect.delimiter.encode(), len(dialect.names) - 1
+        delimiter = dialect.delimiter.encode()
+        count = len(dialect.names) - 1
         may_break = delimiter != b"\t" and dialect.separator != BLANKS
         for i in np.flatnonzero(spans > 1).tolist():
             if not records.flags[i] & STRAY_QUOTE:

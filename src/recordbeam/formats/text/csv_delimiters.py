@@ -153,7 +153,8 @@ def _suits_options(recipe: Recipe, reading: Reading, known: Sequence[list[str]])
     rows = full_rows(reading.rows)
     if 2 * len(rows) <= len(reading.rows):
         return False
-    width, texts = len(rows[0].cells), _text_columns(recipe, reading.rows)
+    width = len(rows[0].cells)
+    texts = _text_columns(recipe, reading.rows)
     header = [cell.strip() for cell in rows[0].cells]
     specs = specs_of(recipe, ("label", "features", "drop", "id", "tensor", *TEXT_ROLES))
     positions = [p for spec in specs for p in spec.split(",") if re.fullmatch(r"c?[-:\d]+", p)]

@@ -59,5 +59,6 @@ def _has_only_fractions(cells: Sequence[str]) -> bool:
 def _is_far_from(value: int, cells: Sequence[str]) -> bool:
     """Whether the value is outside the column's range, by more than that range."""
     numbers = [float(cell) for cell in cells if re.fullmatch(r"-?\d+\.?\d*", cell)]
-    low, high = min(numbers, default=0), max(numbers, default=0)
+    low = min(numbers, default=0)
+    high = max(numbers, default=0)
     return low < high and not 2 * low - high <= value <= 2 * high - low

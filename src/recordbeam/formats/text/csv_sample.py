@@ -50,7 +50,8 @@ def sample_rows(sample: bytes, dialect: Dialect) -> list[Row]:
 
 
 def split(text: str, dialect: Dialect) -> list[str]:
-    delimiter, quote = dialect.delimiter, dialect.quote
+    delimiter = dialect.delimiter
+    quote = dialect.quote
     if not quote or quote not in text:
         return text.split(delimiter, limits.COLUMNS)
     if len(text) > csv.field_size_limit():  # That limit is the whole process's, so it stays.

@@ -57,7 +57,8 @@ class Sniffer:
         sample = self._top.sample
         decoded(sample, self._where, self._top.line)
         reading = read_sample(self._recipe, sample, self._known, fallback)
-        dialect, rows = reading.dialect, reading.rows
+        dialect = reading.dialect
+        rows = reading.rows
         if not rows:
             return Sniffed(dialect, [], [])
         width = width_of(rows)
@@ -166,7 +167,8 @@ class Sniffer:
             return self._recipe.header
         if self._hinted(first):
             return True
-        kinds, below = first.kinds, list(zip(*(row.kinds for row in body[:50]), strict=True))
+        kinds = first.kinds
+        below = list(zip(*(row.kinds for row in body[:50]), strict=True))
         if len(kinds) != len(below):  # No rows of its width to compare it with.
             return "text" in kinds and "number" not in kinds and bool(body or not self._known)
         over_numbers = {

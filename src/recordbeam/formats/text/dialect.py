@@ -34,7 +34,8 @@ class Dialect:
 
     def rewrite(self, text: bytes) -> bytes:
         """Whole lines as the same number of lines, with `delimiter` and with doubled quotes."""
-        quote, escape = self.quote.encode(), self.escape.encode()
+        quote = self.quote.encode()
+        escape = self.escape.encode()
         if escape and escape in text:
             pieces = text.split(2 * escape)
             text = (2 * escape).join(piece.replace(escape + quote, 2 * quote) for piece in pieces)
@@ -48,7 +49,8 @@ class Dialect:
 
     def unescape(self, text: bytes) -> bytes:
         """Rewritten, whole records, with one escape character where a quoted cell has two."""
-        quote, escape = self.quote.encode(), self.escape.encode()
+        quote = self.quote.encode()
+        escape = self.escape.encode()
         if not escape or 2 * escape not in text or quote not in text:
             return text
         pieces = text.split(quote)

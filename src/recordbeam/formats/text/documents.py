@@ -73,7 +73,8 @@ class DocumentsReader(Reader):
             return input.argument, parent(input.file.url), input.namesakes
 
         for _, items in itertools.groupby((input for input in inputs if input.file.size), folder):
-            own, start = list(items), 0
+            own = list(items)
+            start = 0
             for stop, input in enumerate(own, 1):
                 if stop == len(own) or self._ends_task(input):
                     yield Task(own[start], 0, 0, files=tuple(i.file for i in own[start:stop]))
@@ -92,7 +93,9 @@ class DocumentsReader(Reader):
             if size < BATCH_BYTES and stop < len(rows):
                 continue
             found = self.storage.each(file.url, self._text, task.files[start:stop])
-            texts, good, bad = [], [], []
+            texts = []
+            good = []
+            bad = []
             for row, text in zip(rows[start:stop], found, strict=True):
                 if isinstance(text, BadRow):
                     bad.append(replace(text, row=row))
@@ -130,5 +133,6 @@ class DocumentsReader(Reader):
 
 def _rows(task: Task) -> list[int]:
     """A document's row number is a hash of its name, so that no new file moves it."""
-    folder, namesakes = parent(task.input.name), task.input.namesakes
+    folder = parent(task.input.name)
+    namesakes = task.input.namesakes
     return [_name_hash(f"{folder}/{basename(file.url)}\0{namesakes}") for file in task.files]

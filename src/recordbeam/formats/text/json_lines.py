@@ -130,7 +130,8 @@ class _Parser:
         )
 
     def _type(self, column: Column) -> pa.DataType:
-        stored, role = column.stored, self._wanted.get(column.name)
+        stored = column.stored
+        role = self._wanted.get(column.name)
         if column.kind == "vector" and isinstance(stored, dict):
             return json_values.SPARK_TYPE
         if column.kind == "vector" and role != "text":
@@ -167,7 +168,9 @@ class _Parser:
             table = self._parse_block(block, kept)
         if table is not None:
             return TableBatch(table, rows, lines, skipped=skipped)
-        items, bad, good = [], [], []
+        items = []
+        bad = []
+        good = []
         texts = (line for line in block.text.splitlines() if line.strip(b" \t"))
         for i, text in enumerate(texts):
             item = self._row(text)

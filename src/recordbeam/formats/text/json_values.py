@@ -150,7 +150,8 @@ def top_level_keys(text: bytes) -> list[str]:
     at = np.flatnonzero(np.frombuffer(text.translate(_IS_STRUCTURE), bool))
     marks = data[at]
     outside = ~np.logical_xor.accumulate(marks == ord('"'))
-    opens, closes = outside & (marks == ord("{")), outside & (marks == ord("}"))
+    opens = outside & (marks == ord("{"))
+    closes = outside & (marks == ord("}"))
     depth = np.cumsum(opens.view(np.int8) - closes.view(np.int8), dtype=np.int32)
     colons = np.flatnonzero(outside & (marks == ord(":")) & (depth == 1))
     quotes = np.flatnonzero(marks == ord('"'))

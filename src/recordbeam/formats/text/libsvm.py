@@ -33,7 +33,8 @@ class LibsvmReader(TextReader):
         rows = line_count = 0
         for text in blocks:
             parsed = parse_lines(text, weights=not self.recipe.no_label)
-            rows, line_count = rows + len(parsed.lines), line_count + parsed.line_count
+            rows = rows + len(parsed.lines)
+            line_count = line_count + parsed.line_count
             labels = np.delete(np.diff(parsed.labels.bounds()), list(parsed.faults))
             keys = parsed.pairs.keys
             assert keys is not None
@@ -69,7 +70,8 @@ class LibsvmReader(TextReader):
     def parser(
         self, input: Input, dialect: Dialect, layout: Layout, wanted: Wanted
     ) -> Callable[[Block], TableBatch]:
-        base, (width,) = layout.details["index_base"], layout.columns[0].shape or (0,)
+        base = layout.details["index_base"]
+        (width,) = layout.columns[0].shape or (0,)
         advice = "see --index-base and --feature-dim"
         if self.recipe.like:
             advice = "--like fixes the columns; a build without it finds them afresh"
@@ -78,7 +80,9 @@ class LibsvmReader(TextReader):
 
         def parse(block: Block) -> TableBatch:
             parsed = parse_lines(block.text, weights=not self.recipe.no_label)
-            faults, pairs, labels = parsed.faults, parsed.pairs, parsed.labels
+            faults = parsed.faults
+            pairs = parsed.pairs
+            labels = parsed.labels
             assert pairs.keys is not None
             keys = pairs.keys - base
             if len(keys) and (keys.min() < 0 or keys.max() >= width):
@@ -98,7 +102,8 @@ class LibsvmReader(TextReader):
                         faults.setdefault(
                             row, (None, None, f"has a {name}, unlike the dataset ({advice})")
                         )
-            rows, lines = block.row + np.arange(len(parsed.lines)), block.line + parsed.lines
+            rows = block.row + np.arange(len(parsed.lines))
+            lines = block.line + parsed.lines
             bad = [BadRow(int(rows[i]), int(lines[i]), *fault) for i, fault in faults.items()]
             kept = np.delete(np.arange(len(rows)), list(faults)) if faults else slice(None)
             features = Stack(pairs.values, pairs.offsets, keys.astype(key_dtype(width)), (width,))

@@ -18,7 +18,9 @@ from recordbeam.formats.text.lines import BREAK
 from recordbeam.wire.rows import Stack
 from recordbeam.wire.spans import Array, offsets_of, row_of
 
-HAS_WEIGHT, HAS_QID, _UNUSUAL = 1, 2, 4
+HAS_WEIGHT = 1
+HAS_QID = 2
+_UNUSUAL = 4
 Fault = tuple[str | None, str | None, str]  # column, value, reason
 _NUMBER = re.compile(NUMBER + "|^[-+]?nan$")
 _COUNTS = re.compile(r"\s*\d+(\s+\d+){1,2}\s*")  # Of rows, features and labels.
@@ -84,7 +86,10 @@ def _with_unusual(parsed: Lines, rows: Array, text: bytes, starts: Array, weight
         try:
             own, weight, qid, found = _parse_line(line, weights)
         except _BadLineError as error:
-            own, weight, qid, found = [], None, None, {}
+            own = []
+            weight = None
+            qid = None
+            found = {}
             column, value, reason = error.args
             parsed.faults[row] = column, value[:80], reason
         labels.append(own)

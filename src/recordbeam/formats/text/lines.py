@@ -13,7 +13,10 @@ from recordbeam import limits, native
 from recordbeam.errors import DataError
 from recordbeam.wire.spans import Array
 
-BLANK, STRAY_QUOTE, CONTINUED, HEADER = 1, 2, 4, 8
+BLANK = 1
+STRAY_QUOTE = 2
+CONTINUED = 4
+HEADER = 8
 BREAK = re.compile(rb"\r\n?|\n")
 
 
@@ -44,7 +47,8 @@ def find_records(
         starts, lines, flags = (np.frombuffer(array, np.int64) for array in arrays)
         return Records(starts, lines, flags, count, quoted)
     found: list[list[int]] = []
-    offset, every = 0, text.splitlines(keepends=True)
+    offset = 0
+    every = text.splitlines(keepends=True)
     for number, line in enumerate(every):
         if not quoted or not number:
             flag = 0 if line.strip(b" \t\r\n" + delimiter.encode()) else BLANK
@@ -58,7 +62,8 @@ def find_records(
 
 
 def _follow_quotes(line: bytes, delimiter: int, quote: int, *, quoted: bool) -> tuple[bool, bool]:
-    stray, at = False, 0
+    stray = False
+    at = 0
     while quote >= 0 and (at := line.find(quote, at)) >= 0:
         if not quoted:
             quoted = at == 0 or line[at - 1] == delimiter
@@ -91,14 +96,16 @@ def line_blocks(
     stream: IO[bytes], where: str, block_bytes: int, size: int | None = None, head: bytes = b""
 ) -> Iterator[bytes]:
     """`head` and the next `size` bytes, or all, in blocks that end where a line does."""
-    held, held_bytes = [head], len(head)
+    held = [head]
+    held_bytes = len(head)
     while chunk := stream.read(block_bytes if size is None else min(block_bytes, size)):
         size = None if size is None else size - len(chunk)
         # A final CR may be half of a CRLF.
         cut = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, len(chunk) - 1) + 1
         if cut:
             yield b"".join([*held, memoryview(chunk)[:cut]])
-            held, held_bytes = [], 0
+            held = []
+            held_bytes = 0
         held.append(chunk[cut:])
         held_bytes += len(chunk) - cut
         if held_bytes > limits.LINE_BYTES:

@@ -98,7 +98,8 @@ class AlignedReader(Reader):
         """As many lines of each file at a time."""
         blocks = [self._lines(file) for file in files]
         nothing = pa.array([], pa.string())
-        held, done = [nothing] * len(files), 0
+        held = [nothing] * len(files)
+        done = 0
         while True:
             for i, own in enumerate(blocks):
                 if not len(held[i]):
@@ -125,7 +126,8 @@ class AlignedReader(Reader):
 
     def _lines(self, file: File) -> Iterator[pa.Array]:
         """Where a file has LFs, only they end a line: a stray CR would shift all later pairs."""
-        where, line = shown(file.url), 1
+        where = shown(file.url)
+        line = 1
         with open_stream(self.storage, file, self.recipe.encoding) as stream:
             head = stream.read(3).removeprefix(codecs.BOM_UTF8)
             mark = None

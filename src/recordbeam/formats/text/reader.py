@@ -231,7 +231,8 @@ def escape_hint(text: bytes) -> str:
 
 
 def _advance(reach: Reach, written: bytes, records: Records, offset: int, line_count: int) -> Reach:
-    start, before = reach.start, reach.lines_before
+    start = reach.start
+    before = reach.lines_before
     if start is None and len(fresh := np.flatnonzero(records.flags & CONTINUED == 0)):
         start = offset + lines.line_offset(written, int(records.lines[fresh[0]]))
         before = line_count + int(records.lines[fresh[0]])
