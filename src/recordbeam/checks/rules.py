@@ -90,12 +90,9 @@ def judge(
     objective: str | None = None,
     classes: list[str] | None = None,
     dataset: Dataset | None = None,
-    unread: Mapping[str, int] | None = None,
 ) -> Verdict:
     """The verdict on these channels, which may be only some of the `dataset`'s."""
     rules = rules_for(algorithm, objective)
-    if unread:
-        dataset = Dataset(unread, options={"shuffle": True})
     if content_type != rules.content_type:
         return Verdict(algorithm, [f"{algorithm} {_other_kind(rules)}"])
     facts = functools.reduce(Facts.merge, (channel.facts for channel in channels.values()))

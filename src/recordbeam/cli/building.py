@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from recordbeam.cli import options
-from recordbeam.cli.encoding import encode as encode
 from recordbeam.cli.flags import with_flags
 from recordbeam.errors import UsageError
 from recordbeam.recipe.options import FIELDS, flag
