@@ -113,6 +113,15 @@ def test_typed_columns_keep_their_types():
     assert_array_equal(derived("a.parquet", "y", where="name > 'b'"), [1])
 
 
+def test_a_derived_list_is_a_tensor_by_itself_or_needs_a_length():
+    path = saved(Path("a.csv"), "y,a\n1,2\n0,3\n")
+    rows = rows_of(path, label="y", derive="v=range(a::BIGINT)", tensor="steps=v")
+    assert rows.features["steps"].values.tolist() == [0, 1, 0, 1, 2]
+    with pytest.raises(rb.DataError, match=r"::DOUBLE\[3\]"):
+        load(path, label="y", derive="v=[a, 1]")
+    assert load(path, label="y", derive="v=[a, 1]::DOUBLE[2]")[0].tolist() == [[2, 2, 1], [3, 3, 1]]
+
+
 def test_an_inputs_own_column_wins_over_a_built_in_one():
     assert_array_equal(derived(saved(Path("a.csv"), "y,_row\n1,70\n"), "_row"), [70])
 

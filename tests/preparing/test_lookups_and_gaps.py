@@ -58,6 +58,11 @@ def test_keys_that_differ_only_as_text_stay_apart(keys):
     assert joined().tolist() == [6, 5]
 
 
+def test_a_lookup_of_only_text_has_its_header_recognised_by_the_keys():
+    files(a="y,k\n0,ut\n1,ny\n", side="k,v\nny,east\nut,west\n")
+    assert joined(ordinal="v").tolist() == [1, 0]
+
+
 def test_a_missing_key_matches_nothing():
     files(a="y,k\n0,\n1,2\n", side="k,v\n,5\n,7\n2,6\n")
     assert_array_equal(joined(), [nan, 6])

@@ -99,14 +99,11 @@ def plan_build(storage: Storage, survey: Survey, output: Output | None = None) -
     plan = plan.with_warnings(*survey.warnings, *listing.warnings, *selection.warnings)
     if empty and source.layout.format != "images":  # An empty image is a bad row.
         plan = plan.with_warnings(f"{listed([own.shown for own in empty], 3)}: empty, so skipped.")
-    # A file that is read beside another, as the target of aligned text is, has no rows of its own.
-    beside = {file.url for task in tasks for file in task.files}
-    arguments = {own.argument: own for own in selection.inputs if own.file.url not in beside}
     provenance = Provenance(
         key=survey.key,
         options=survey.recorded,
         files=[file for file in survey.files if not is_staged(file)],
-        inputs=[*empty, *arguments.values()],
+        inputs=[*empty, *{input.argument: input for input in selection.inputs}.values()],
         lent=Lent(selection.state) if source.layout.format == "recordio" else survey.lent,
         reusable=bool(output and output.whole),
     )

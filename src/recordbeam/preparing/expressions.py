@@ -164,7 +164,8 @@ class _Compiler:
             raise _too_large(self._option)
         if tree["error"] and tree.get("position"):
             place = max(int(tree["position"]) - len(_SELECT), 0)
-            self._refuse(place, f"it is not SQL: {tree['error_message']:.100}")
+            advice = 'A name that has spaces or is a word of SQL takes double quotes, as "order"'
+            self._refuse(place, f"it is not SQL: {tree['error_message']:.100}. {advice}")
         statements = tree.get("statements", [])
         select = statements[0]["node"] if len(statements) == 1 else {}
         expressions = select.get("select_list", [])

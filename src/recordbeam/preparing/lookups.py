@@ -47,7 +47,8 @@ def read_lookup(storage: Storage, lookup: Mapping[str, Any], on: Sequence[str]) 
     """`lookup` is an item of the recipe's option, and `on` are the input's keys."""
     inputs = list_inputs(storage, [lookup["file"]])
     file = shown(lookup["file"])
-    recipe = make_recipe(lookup["options"])
+    # A first line that names the keys is a header, even if the rows below hold only text.
+    recipe = make_recipe({**lookup["options"], "id": lookup["key"] or list(on)})
     try:
         source = Source.describe(storage, recipe, inputs)
     except UsageError as error:

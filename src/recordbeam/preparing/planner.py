@@ -89,8 +89,10 @@ def _column_of(name: str, type: str) -> Column:
     """A column that has this SQL type."""
     if re.fullmatch(_SQL_NUMBER, type):
         return Column(name, "number")
-    if vector := re.fullmatch(rf"{_SQL_NUMBER}\[(\d*)\]", type):
-        return Column(name, "vector", (int(vector[1]),) if vector[1] else None)
+    if vector := re.fullmatch(rf"{_SQL_NUMBER}\[(\d+)\]", type):
+        return Column(name, "vector", (int(vector[1]),))
+    if re.fullmatch(rf"{_SQL_NUMBER}\[\]", type):  # As text, it can be a --tensor by itself.
+        return Column(name, "text", about="is a list of any length (::DOUBLE[3] gives it one)")
     if type == TEXT:
         return Column(name, "text", about="is text (a cast such as ::DOUBLE gives numbers)")
     return Column(name, "other", about=f"has the type {type:.60}")
