@@ -20,9 +20,9 @@ _RANGE = np.frombuffer(mxnet.RANGE_START, np.uint8)
 
 def identify(storage: Storage, located: Located) -> tuple[Located, bool]:
     """The records to read, and whether they are images. InsightFace's ranges are left out."""
-    if not holds_images(storage, located):
+    if not _holds_images(storage, located):
         return located, False
-    return without_ranges(storage, located), True
+    return _without_ranges(storage, located), True
 
 
 def holds_boxes(storage: Storage, located: Located) -> bool:
@@ -39,7 +39,7 @@ def holds_boxes(storage: Storage, located: Located) -> bool:
     return look_like_boxes(mxnet.parse(stored[0], place).labels)
 
 
-def holds_images(storage: Storage, located: Located) -> bool:
+def _holds_images(storage: Storage, located: Located) -> bool:
     """Whether these are MXNet's image records, by the manifest or by the first record."""
     if located.snapshot:
         return located.snapshot.manifest.content_type == mxnet.CONTENT_TYPE
@@ -47,7 +47,7 @@ def holds_images(storage: Storage, located: Located) -> bool:
     return bool(first and mxnet.is_image_record(storage.read(first.url, 0, mxnet.SNIFF_BYTES)))
 
 
-def without_ranges(storage: Storage, located: Located) -> Located:
+def _without_ranges(storage: Storage, located: Located) -> Located:
     """The files of image records, narrowed to the images of any that is an InsightFace pack."""
     if located.snapshot:
         return located
