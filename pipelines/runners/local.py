@@ -16,7 +16,7 @@ class _CachedViews(views.PipelineOptions):
     """
 
     def __init__(self, options: Any) -> None:
-        vars(self).update(vars(options), view_as=functools.cache(options.view_as))
+        self.__dict__.update(vars(options), view_as=functools.cache(options.view_as))
 
 
 class Local(Runner):

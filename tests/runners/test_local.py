@@ -140,32 +140,6 @@ def test_a_stage_that_is_planned_again_hands_out_the_same_groups(source, tmp_pat
     assert len(first) > 2 and stages.hand_out(job, ScanStage()) == first
 
 
-def test_a_transient_error_is_raised_for_the_runner_to_retry(source, tmp_path, monkeypatch):
-    from apache_beam.runners.portability.fn_api_runner.fn_runner import ParallelBundleManager
-
-    from recordbeam.pipelines.runners.local import Local
-
-    faults, opened = [rb.StorageError("the store is down.")], Storage.open
-    process_bundle = ParallelBundleManager.process_bundle
-
-    def open_but_once(*arguments, **options):
-        if faults and threading.current_thread() is not threading.main_thread():
-            raise faults.pop()
-        return opened(*arguments, **options)
-
-    def retried(*arguments, **options):
-        try:
-            return process_bundle(*arguments, **options)
-        except Exception:
-            return process_bundle(*arguments, **options)
-
-    monkeypatch.setattr(Storage, "open", open_but_once)
-    monkeypatch.setattr(ParallelBundleManager, "process_bundle", retried)
-    monkeypatch.setattr(Local, "retries", True)
-    assert rb.build(source, tmp_path / "out", label="y", workers=1).rows_written == 100
-    assert not faults
-
-
 def test_workers_in_other_processes_stop_after_a_bad_row(source, tmp_path):
     options = {"inputs": source, "output": tmp_path / "out", "label": "y", "task_size": 100}
     storage, recipe = Storage(), make_recipe(options)

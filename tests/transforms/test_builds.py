@@ -11,6 +11,7 @@ from apache_beam.transforms.display import DisplayData
 
 import recordbeam as rb
 from recordbeam import transforms as t
+from recordbeam.storage.files import Storage
 
 STEPS = (t.ParseShards, t.ConvertToRecords, t.FrameRecordIO, t.WriteShards)
 OPTIONS = {"label": "y", "one_hot": "city", "split": "train=0.8,test=0.2", "task_size": 4000}
@@ -207,6 +208,17 @@ def test_bad_data_fails_the_pipeline_with_its_place(pipeline, source, tmp_path):
         file.write("1,oops,c1\n")
     with pytest.raises(Exception, match='rows.csv:1002: column "x"'), pipeline() as p:
         p | t.BuildDataset(source, tmp_path / "out", **OPTIONS)
+
+
+def test_a_transient_error_is_raised_where_it_happens_so_that_a_runner_retries(
+    pipeline, source, tmp_path, monkeypatch
+):
+    def down(*_):
+        raise rb.StorageError("the store is down.")
+
+    with pytest.raises(Exception, match="store is down.*running .*ParseShards"), pipeline() as p:
+        p | t.BuildDataset(source, tmp_path / "out", label="y", drop="city")
+        monkeypatch.setattr(Storage, "open", down)
 
 
 def test_options_are_checked_at_once_and_displayed():

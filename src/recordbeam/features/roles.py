@@ -13,7 +13,6 @@ from recordbeam.features.state import State
 from recordbeam.formats.reader import Layout
 from recordbeam.recipe.advice import Advice
 from recordbeam.recipe.options import STATE_OPTIONS, Recipe, flag
-from recordbeam.recipe.selection import Selector
 from recordbeam.wording import listed
 
 Tensors = dict[str, list[str]]  # The columns of each.
@@ -27,10 +26,6 @@ _NEEDS = {
     "max_words": ("words", "tokens"),
     "min_words": ("words", "tokens"),
 }
-
-
-def selector_of(layout: Layout) -> Selector:
-    return layout.selector()
 
 
 def assign_roles(

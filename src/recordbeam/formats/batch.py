@@ -17,7 +17,18 @@ from recordbeam.limits import BATCH_BYTES
 from recordbeam.wire.rows import Blobs, Rows, Stack
 from recordbeam.wire.spans import Array
 
-__all__ = ["BATCH_BYTES", "BadRow", "Matrix", "Packed", "TableBatch", "array_batch", "batch_of"]
+__all__ = [
+    "BATCH_BYTES",
+    "FILE",
+    "BadRow",
+    "Matrix",
+    "Packed",
+    "TableBatch",
+    "array_batch",
+    "batch_of",
+]
+
+FILE = "\0file"  # A column of file names, in a batch whose rows are a file each.
 
 
 @dataclass(frozen=True)

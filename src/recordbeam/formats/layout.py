@@ -9,7 +9,7 @@ from typing import Any
 
 from recordbeam.recipe.selection import Selector
 
-ENOUGH_CELLS = 100  # To tell what a column holds.
+ENOUGH_CELLS = 32  # To tell what a column holds.
 
 
 @dataclass(frozen=True, slots=True)

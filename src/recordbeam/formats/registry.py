@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from recordbeam.errors import DataError, UsageError
-from recordbeam.formats.format import IMAGE_OPTIONS, TABLE_OPTIONS, TEXT_OPTIONS, Format
+from recordbeam.formats.format import TABLE_OPTIONS, TEXT_OPTIONS, Format
 from recordbeam.formats.images.registry import IMAGE_FORMATS
 from recordbeam.images import kinds
 from recordbeam.storage.files import File, Storage
@@ -122,7 +122,7 @@ FORMATS = {
 }
 
 # Rows that came from memory or from a pipeline, and that a build keeps under _work/.
-STAGED = Format("staged", "staged:StagedReader", (), None, ("schema", *IMAGE_OPTIONS), "")
+STAGED = Format("staged", "staged:StagedReader", (), None, ("schema",), "")
 
 
 def by_name(name: str) -> Format:

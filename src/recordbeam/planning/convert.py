@@ -76,3 +76,10 @@ def bad_rows_error(first: str | None, allowed: str, found: str = "more") -> Data
         f"{found} bad rows than --max-bad-rows {allowed} allows. One is {first}. Fix them, or "
         "allow more."
     )
+
+
+def all_filtered(rows: int) -> DataError:
+    return DataError(
+        f"the filters leave none of the {rows:,} rows. Check --where, --drop-missing and "
+        "--min-words, and any step of your own."
+    )

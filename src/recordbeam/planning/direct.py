@@ -11,7 +11,7 @@ from recordbeam.errors import RecordbeamWarning, UsageError
 from recordbeam.features.tally import Tally
 from recordbeam.formats.reader import Layout, Task
 from recordbeam.planning import fit, scan
-from recordbeam.planning.convert import bad_rows_error, convert
+from recordbeam.planning.convert import all_filtered, bad_rows_error, convert
 from recordbeam.planning.parse import parse
 from recordbeam.planning.plan import Plan
 from recordbeam.planning.start import Build, plan_build
@@ -92,6 +92,8 @@ class Inputs:
         plan.source(self._storage).check_labels(self._tasks[0].input, total.rows_read)
         if total.rows_rejected > plan.recipe.allowed_bad_rows(total.rows_read):
             raise bad_rows_error(total.first_rejected, plan.recipe.max_bad_rows)
+        if total.rows_filtered and not total.rows_written:
+            raise all_filtered(total.rows_read)
         good = replace(total, rows_rejected=0, rows_read=total.rows_read - total.rows_rejected)
         notes = [*plan.warnings, *warnings_about(good, plan.state, plan.refitted, plan.recipe)]
         if total.rows_rejected:

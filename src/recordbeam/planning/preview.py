@@ -92,6 +92,9 @@ def _sample(storage: Storage, build: Build) -> tuple[Plan, list[tuple[Task, list
     plan = replace(plan, recipe=replace(plan.recipe, split=Recipe().split))
     most = max(1, _SAMPLE_BATCHES // len(tasks))
     samples = [(task, list(itertools.islice(parse(storage, plan, task), most))) for task in tasks]
+    for _, batches in samples:
+        if 0 < len(batches) < most:  # The file has ended.
+            batches[-1] = replace(batches[-1], done=1.0)
     if not plan.state.fitted:
         plan = fit.fitted(plan, [fit.observe(storage, plan, *sample) for sample in samples])
     return plan, samples

@@ -14,6 +14,7 @@ import pyarrow as pa
 from recordbeam.errors import DataError, UsageError
 from recordbeam.formats import memory, staged
 from recordbeam.formats.batch import BATCH_BYTES, TableBatch, batch_of
+from recordbeam.formats.layout import ENOUGH_CELLS
 from recordbeam.formats.reader import Column, Input, Layout
 from recordbeam.formats.registry import STAGED
 from recordbeam.planning import ordering
@@ -63,9 +64,9 @@ class Seen:
             top.setdefault(parent, len(top))
             seen.places[column.name] = top[parent], within[parent]
             within[parent] += 1
-            bare = replace(column, about="", doubt="", folder=False)
+            bare = Column(column.name, column.kind, column.shape, column.sparse, column.label)
             seen.votes[bare] = batch.filled(column.name)
-            seen.examples[bare] = replace(column, folder=False)
+            seen.examples[bare] = replace(column, folder=False, evidence=ENOUGH_CELLS)
         seen.kinds = {layout.packed}
         seen.names_its_label = not layout.table
         seen.index_base = layout.details.get("index_base")
@@ -91,7 +92,7 @@ class Seen:
             )
         ranked = sorted(self.votes, key=lambda column: (self.votes[column], repr(column)))
         chosen = {column.name: column for column in ranked}
-        parents = {column.parent for column in ranked}
+        parents = {column.parent for column in self.examples.values()}
         columns = [
             self.examples[column]
             for column in chosen.values()
@@ -107,8 +108,8 @@ class Seen:
         return top, column.parent or column.name, within, column.name
 
 
-def _quoted(column: Column) -> tuple[str, str]:
-    return column.doubt, column.about
+def _quoted(column: Column) -> tuple[bool, str, str]:
+    return column.lists, column.doubt, column.about
 
 
 @dataclass

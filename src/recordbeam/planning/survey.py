@@ -166,12 +166,8 @@ def _in_channel(input: Input, channel: str, first: int) -> Input:
 
 def _has_other_role(recipe: Recipe, url: str) -> bool:
     """Whether a file in an input folder is one that an option names."""
-    return url in (
-        recipe.labels,
-        recipe.schema,
-        recipe.stop_words,
-        *(own["file"] for own in recipe.lookup),
-    )
+    lookups = [own["file"] for own in recipe.lookup if own["file"] not in recipe.inputs]
+    return url in (recipe.labels, recipe.schema, recipe.stop_words, *lookups)
 
 
 def _labels_file(storage: Storage, recipe: Recipe) -> Input | None:

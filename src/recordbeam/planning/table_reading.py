@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from recordbeam.errors import UsageError
-from recordbeam.features.roles import selector_of
 from recordbeam.formats.batch import TableBatch
 from recordbeam.formats.reader import Input, Layout, Scan, Task
 from recordbeam.formats.source import Source

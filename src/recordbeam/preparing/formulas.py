@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from recordbeam.errors import DataError
 from recordbeam.formats.arrow_columns import is_text
-from recordbeam.formats.batch import BadRow, TableBatch
+from recordbeam.formats.batch import FILE, BadRow, TableBatch
 from recordbeam.formats.hashes import mix, salt
 from recordbeam.formats.numbers import mask
 from recordbeam.formats.reader import Input
@@ -93,6 +93,8 @@ class Formulas:
         return columns, wrong
 
     def _built_in(self, name: str, batch: TableBatch, input: Input) -> pa.Array:
+        if name == "_file" and batch.has(FILE):
+            return batch.cells[FILE].combine_chunks()
         if name == "_file":
             return pa.repeat(input.name.encode(errors="replace").decode(), len(batch))
         if name == "_row":

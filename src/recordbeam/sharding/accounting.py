@@ -10,7 +10,7 @@ from recordbeam.features.tally import Tally
 from recordbeam.formats.inputs import no_rows
 from recordbeam.formats.reader import Input, Task
 from recordbeam.planning import split
-from recordbeam.planning.convert import bad_rows_error
+from recordbeam.planning.convert import all_filtered, bad_rows_error
 from recordbeam.planning.job import Job, lost_rows
 from recordbeam.planning.start import Provenance
 from recordbeam.recipe.options import Recipe
@@ -65,10 +65,7 @@ def check_rows(job: Job, tasks: Sequence[Task], results: Sequence[TaskResult]) -
         found = f"{tally.rows_rejected:,} of {tally.rows_read:,} rows are bad: more"
         raise bad_rows_error(tally.first_rejected, plan.recipe.max_bad_rows, found)
     if tally.rows_filtered and not written:
-        raise DataError(
-            f"the filters leave none of the {tally.rows_read:,} rows, so nothing was published. "
-            "Check --where, --drop-missing and --min-words, and any step of your own."
-        )
+        raise all_filtered(tally.rows_read)
     if not written:
         raise DataError(
             f"every row is bad. The first is {tally.first_rejected}. Check the options."

@@ -11,7 +11,7 @@ import pyarrow as pa
 import xxhash
 
 from recordbeam import limits
-from recordbeam.formats.batch import BATCH_BYTES, BadRow, TableBatch
+from recordbeam.formats.batch import BATCH_BYTES, FILE, BadRow, TableBatch
 from recordbeam.formats.reader import Column, Input, Layout, Reader, Selection, Task, Wanted
 from recordbeam.formats.streams import is_utf8, open_stream
 from recordbeam.formats.text.plain import text_column
@@ -96,17 +96,20 @@ class DocumentsReader(Reader):
             texts = []
             good = []
             bad = []
-            for row, text in zip(rows[start:stop], found, strict=True):
+            names = []
+            for row, own, text in zip(rows[start:stop], task.files[start:stop], found, strict=True):
                 if isinstance(text, BadRow):
                     bad.append(replace(text, row=row))
                 else:
                     texts.append(text)
                     good.append(row)
+                    names.append(_name_of(task, own))
             columns = {
                 "text": pa.array(texts, pa.string()),
                 "class": pa.repeat(_class_of(task.input), len(texts)),
             }
-            table = pa.table({name: columns[name.lower()] for name in wanted})
+            cells = {name: columns[name.lower()] for name in wanted}
+            table = pa.table({**cells, FILE: pa.array(names, pa.string())})
             yield TableBatch(table, np.array(good, np.int64), bad=bad, done=stop / len(rows))
             start = stop
             size = 0
@@ -129,6 +132,12 @@ class DocumentsReader(Reader):
         files = dict(zip(_rows(task), task.files, strict=True)) if bad else {}
         placed = [(shown(files[own.row].url), replace(own, row=0, whole=True)) for own in bad]
         return sorted(placed, key=lambda pair: pair[0])
+
+
+def _name_of(task: Task, file: File) -> str:
+    """Its path below the INPUT. A task's documents share their folder."""
+    name = f"{parent(task.input.name)}/{basename(file.url)}".lstrip("/")
+    return name.encode(errors="replace").decode()
 
 
 def _rows(task: Task) -> list[int]:
