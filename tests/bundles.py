@@ -1,5 +1,6 @@
 """Makes Beam's local runner behave as a cluster may: every bundle is tried twice, cut anew."""
 
+import functools
 import random
 
 import pytest
@@ -22,21 +23,20 @@ class Recut:
         return bundles
 
 
-@pytest.fixture
-def recut(monkeypatch):
-    """Call it with a seed. Returns the flags under which each bundle is then tried twice."""
+def recut_bundles(monkeypatch, seed):
+    """Returns the flags under which each bundle is then tried twice."""
     from apache_beam.runners.portability.fn_api_runner.fn_runner import ParallelBundleManager
 
-    real = ParallelBundleManager.process_bundle
+    real, chance = ParallelBundleManager.process_bundle, random.Random(seed)
 
-    def start(seed):
-        chance = random.Random(seed)
+    def process_bundle(manager, inputs, *rest, **options):
+        inputs = {name: Recut(buffer, chance) for name, buffer in inputs.items()}
+        return real(manager, inputs, *rest, **options)
 
-        def process_bundle(manager, inputs, *rest, **options):
-            inputs = {name: Recut(buffer, chance) for name, buffer in inputs.items()}
-            return real(manager, inputs, *rest, **options)
+    monkeypatch.setattr(ParallelBundleManager, "process_bundle", process_bundle)
+    return [TWICE]
 
-        monkeypatch.setattr(ParallelBundleManager, "process_bundle", process_bundle)
-        return [TWICE]
 
-    return start
+@pytest.fixture
+def recut(monkeypatch):
+    return functools.partial(recut_bundles, monkeypatch)

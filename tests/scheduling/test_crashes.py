@@ -7,6 +7,7 @@ import re
 import pytest
 
 import recordbeam as rb
+from bundles import recut_bundles
 from nights import SPLIT, write_day, write_days
 
 
@@ -55,14 +56,13 @@ def test_a_kill_at_any_write_leaves_old_or_new_and_the_rerun_is_identical(out, d
     ],
     ids=["scanned and fitted", "counted and shuffled"],
 )
-def test_a_first_build_is_all_or_nothing_in_every_stage(folder, days, options, recut):
+def test_a_first_build_is_all_or_nothing_in_every_stage(folder, days, options):
     numbers = write_days(days, [1, 2])
     with open(days / "day-01.csv", "a") as file:
         file.write("a row,that is short\n")
     states, _ = states_of_a_build(folder, days, split=SPLIT, **options)
     clean, tasks_run = folder.published(), []
-    recut(seed=0)
-    for state in states:
+    for number, state in enumerate(states):
         killed = folder.another(state)
         if {"manifest.json", "commits/00000001.json"} & set(state):
             assert sorted(killed.numbers() + killed.numbers("test")) == numbers
@@ -70,7 +70,12 @@ def test_a_first_build_is_all_or_nothing_in_every_stage(folder, days, options, r
             for path in ("", "/train", "/test"):
                 with pytest.raises(rb.NoInputError):
                     rb.read(killed.url + path)
-        tasks_run.append(killed.build(days, split=SPLIT, workers=3, **options).tasks_run)
+        if number == len(states) // 2:  # From the middle, one rerun has its bundles cut anew.
+            with pytest.MonkeyPatch.context() as patch:
+                flags, again = recut_bundles(patch, seed=0), folder.another(state)
+                again.build(days, split=SPLIT, workers=3, beam_options=flags, **options)
+            assert again.published() == clean
+        tasks_run.append(killed.build(days, split=SPLIT, **options).tasks_run)
         assert (killed.published(), killed.leftovers()) == (clean, [])
     assert tasks_run == sorted(tasks_run, reverse=True)
     assert set(tasks_run) == set(range(tasks_run[0] + 1))

@@ -176,7 +176,7 @@ def _about_xgboost(state: State, advice: Advice) -> Iterator[str]:
     if state.stores_zeros:
         yield (
             f"{fact} So the zeros of numbers are stored, but those of categories and words are "
-            "not: ask the model with sparse requests from `recordbeam encode`, never with CSV. "
+            "not: ask the model with requests from `recordbeam encode`, not with CSV of your own. "
             f"Without --sparse, records up to {xgboost.WIDEST_DENSE:,} wide are dense."
         )
         return
