@@ -52,7 +52,7 @@ def master():
 
 @pytest.fixture
 def older_beam(monkeypatch):
-    """The versions of Flink that Beam 2.69 knows."""
+    """A Beam that does not know Flink 1.20 yet, as 2.69 does not."""
     monkeypatch.setattr(FlinkRunnerOptions, "PUBLISHED_FLINK_VERSIONS", ["1.17", "1.18", "1.19"])
 
 
