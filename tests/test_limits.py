@@ -28,7 +28,9 @@ import re, resource, sys
 import pyarrow.compute, scipy.sparse, recordbeam.cli.main
 from recordbeam import limits
 if "build" in sys.argv:
-    import recordbeam.pipelines.runners
+    from recordbeam.pipelines.noise import hushed
+    with hushed():
+        import recordbeam.pipelines.runners
 allowance, first = int(sys.argv.pop(1)) * 2**20, sys.argv.pop(1)
 used = 1024 * int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1])
 resource.setrlimit(resource.RLIMIT_DATA, (used + allowance,) * 2)
