@@ -48,7 +48,7 @@ def test_a_second_build_in_one_process_sees_new_and_grown_inputs(s3, put):
 
 def test_an_input_that_changes_during_the_build_fails_it(gate, put):
     def change(request):
-        if request.method == "PUT" and request.path.endswith("/write.json"):
+        if request.method == "PUT" and "/parts/" in request.path:
             put("in/a.csv", rows(range(1, 6)))
 
     put("in/a.csv", rows(range(5)))

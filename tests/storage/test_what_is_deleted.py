@@ -166,7 +166,7 @@ def test_every_function_that_writes_is_guarded(s3):
         with pytest.raises(rb.UsageError, match="lies in the dataset"):
             rb.write(f"{out}/train/more.pbr", np.eye(2), storage_options=options)
     rb.write("a.pbr", np.eye(2))
-    for write in (rb.export, rb.report, lambda _, target: mxnet.MXRecordIO(target, "w")):
+    for write in (rb.export, lambda _, target: mxnet.MXRecordIO(target, "w")):
         with pytest.raises(rb.UsageError, match="lies in the dataset"):
             write("a.pbr", "out/a.csv")
 

@@ -202,8 +202,7 @@ def _scan(
             blocks = images.decodable(
                 within(blocks, located.spans.get(file.url)), required=bool(wanted)
             )
-            if wanted:
-                blocks = _measured(blocks, scan)
+            blocks = _measured(blocks, scan)
         for place, rows in payloads.runs(blocks, images=scan.images, faces=bool(located.spans)):
             scan.first = scan.first or rows.take(np.arange(1))
             if _layout(rows) != _layout(scan.first):
