@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from recordbeam import limits
-from recordbeam.dataset.guard import check_target
+from recordbeam.dataset.guard import check_writer_target
 from recordbeam.dataset.locate import PathLike
 from recordbeam.errors import DataError, RecordbeamWarning, UsageError
 from recordbeam.reading.sample import (
@@ -113,7 +113,7 @@ def write_frames(
     if isinstance(target, str | os.PathLike):
         url = absolute(target)
         storage = Storage(storage_options)
-        check_target(storage, url)
+        check_writer_target(storage, url)
         with storage.upload(url) as upload:
             count = _write_all(upload, blocks)
             upload.commit(url)

@@ -151,4 +151,4 @@ def test_nothing_is_written_into_a_dataset_or_over_the_rows(built, tmp_path):
     with pytest.raises(rb.UsageError, match="lies in the dataset"):
         rb.export(response, built / "scores.csv", join=built, rows=rows)
     with pytest.raises(rb.UsageError, match="lies in the dataset"):
-        rb.write(built / "train/more.pbr", [[1]])
+        rb.write(built / "manifest.json", [[1]])

@@ -164,11 +164,13 @@ def test_every_function_that_writes_is_guarded(s3):
     for out, options in (("out", None), (f"{s3.url}/out", s3.options)):
         built(out, 0, storage_options=options)
         with pytest.raises(rb.UsageError, match="lies in the dataset"):
-            rb.write(f"{out}/train/more.pbr", np.eye(2), storage_options=options)
+            rb.write(f"{out}/manifest.json", np.eye(2), storage_options=options)
+        with pytest.warns(rb.RecordbeamWarning, match="lies in the dataset"):
+            assert rb.write(f"{out}/more.pbr", np.eye(2), storage_options=options) == 2
     rb.write("a.pbr", np.eye(2))
     for write in (rb.export, lambda _, target: mxnet.MXRecordIO(target, "w")):
         with pytest.raises(rb.UsageError, match="lies in the dataset"):
-            write("a.pbr", "out/a.csv")
+            write("a.pbr", "out/manifest.json")
 
 
 @pytest.mark.parametrize("versioned", [False, True])

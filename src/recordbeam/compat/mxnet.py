@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 
-from recordbeam.dataset.guard import check_target
+from recordbeam.dataset.guard import check_writer_target
 from recordbeam.errors import DataError, UsageError
 from recordbeam.reading.sources import on_disk
 from recordbeam.storage.files import File, Storage
@@ -48,7 +48,7 @@ class _Output:
     """A file being written: a local one in place, as MXNet does, and a remote one on `close`."""
 
     def __init__(self, url: str) -> None:
-        check_target(Storage(), url)
+        check_writer_target(Storage(), url)
         self._url = url
         self._upload = None if is_local(url) else Upload(Storage(), url)
         with Storage().errors(url, "write it"):

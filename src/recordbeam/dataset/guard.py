@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 
 from recordbeam.dataset import manifest as manifests
 from recordbeam.dataset import versions
-from recordbeam.errors import UsageError
+from recordbeam.errors import RecordbeamWarning, UsageError
 from recordbeam.storage import disk
 from recordbeam.storage.faults import unless_denied
 from recordbeam.storage.files import File, Storage
@@ -27,6 +28,16 @@ def check_target(storage: Storage, target: str, inputs: Iterable[Source] = ()) -
         if exists and _is_among(target, list(_urls(storage, inputs))):
             raise UsageError(f"{shown(target)} is being read. Write to another name.")
     refuse_inside_dataset(storage, target)
+
+
+def check_writer_target(storage: Storage, target: str) -> None:
+    """A program may mean to put a file beside a dataset's own, but not to replace one of them."""
+    try:
+        refuse_inside_dataset(storage, target)
+    except UsageError as error:
+        if storage.stat(target):
+            raise
+        warnings.warn(f"{error} Readers will not see this file.", RecordbeamWarning, stacklevel=4)
 
 
 def refuse_inside_dataset(storage: Storage, target: str) -> None:

@@ -8,7 +8,7 @@ from recordbeam.dataset import documents, versions
 from recordbeam.dataset.locate import find_dataset
 from recordbeam.dataset.manifest import read_entry
 from recordbeam.dataset.versions import Snapshot
-from recordbeam.errors import UsageError
+from recordbeam.errors import DataError, NoInputError, UsageError
 from recordbeam.features.roles import apply_state
 from recordbeam.features.state import State
 from recordbeam.formats.format import Format
@@ -36,7 +36,13 @@ def state_of(storage: Storage, dataset: Snapshot) -> State:
     where = shown(dataset.root)
     if not (entry := dataset.manifest.meta.get("state")):
         raise UsageError(f"{where} was not built from columns, so it has no encoding to apply.")
-    return documents.parse(State, read_entry(storage, dataset.root, entry), where)
+    try:
+        return documents.parse(State, read_entry(storage, dataset.root, entry), where)
+    except NoInputError:
+        raise DataError(
+            f"{where} has lost its state, {entry.path}. Restore that file, or build that dataset "
+            "again: with --refit, if it has versions."
+        ) from None
 
 
 def model_of(storage: Storage, recipe: Recipe, previous: Snapshot | None) -> Snapshot | None:
