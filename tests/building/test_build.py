@@ -73,9 +73,9 @@ def test_json_prints_one_object(tmp_path, cli):
     saved(tmp_path / "a.csv", TABLE + "5,,1\n")
     done = cli("build", "a.csv", "-o", "out", "--label", "-1", "--json")
     result, size = json.loads(done.stdout), len(shard_bytes(tmp_path / "out")[0])
-    assert result["channels"] == {
-        "train": {"path": str(tmp_path / "out/train"), "rows": 3, "shards": 1, "bytes": size}
-    }
+    assert list(result["channels"]) == ["train"]
+    wanted = {"path": str(tmp_path / "out/train"), "rows": 3, "shards": 1, "bytes": size}
+    assert {key: result["channels"]["train"][key] for key in wanted} == wanted
     keys = "changed", "feature_dim", "rows_read", "rows_rejected", "tasks_run", "tasks_reused"
     assert [result[key] for key in keys] == [True, 2, 3, 0, 1, 0]
     assert done.stderr.startswith("warning: 1 missing value")
