@@ -7,6 +7,7 @@ from sklearn.datasets import load_files
 
 import recordbeam as rb
 from loading import build, saved
+from recordbeam.formats.batch import FILE
 from recordbeam.formats.inputs import list_inputs
 from recordbeam.formats.source import Source
 from recordbeam.formats.text import plain
@@ -24,8 +25,8 @@ def batches(*paths, **options):
 
 
 def rows(*paths, **options):
-    found = batches(*paths, **options)
-    return [tuple(row.values()) for batch in found for row in batch.cells.to_pylist()]
+    found = [row for batch in batches(*paths, **options) for row in batch.cells.to_pylist()]
+    return [tuple(cell for name, cell in row.items() if name != FILE) for row in found]
 
 
 def test_each_line_is_a_row_whatever_it_holds(tmp_path):

@@ -223,7 +223,7 @@ Lookups = Annotated[list[dict[str, Any]], BeforeValidator(_lookups)]
 Quote = Annotated[str, AfterValidator(lambda v: "none" if v.lower() == "none" else _character(v))]
 Encoding = Annotated[str, AfterValidator(_encoding)]
 Allowance = Annotated[Text, AfterValidator(_allowance)]
-Positive = Annotated[Text, AfterValidator(str.strip)]
+Positive = Annotated[Text, AfterValidator(lambda text: text.strip())]
 Shares = Annotated[dict[str, float], BeforeValidator(_shares)]
 Fills = Annotated[dict[str, Text], BeforeValidator(_pairs)]
 Clips = Annotated[
