@@ -105,8 +105,9 @@ class _Stage(beam.DoFn):
         by_content = ordering.needs_order(recipe)
         self._stager = Stager(job.storage, job.output, recipe, self._specs, by_content=by_content)
 
-    def process(self, element: Any) -> None:
+    def process(self, element: Any) -> list[Any]:
         self._stager.add(element)
+        return []  # Older Beams warn of a method that returns nothing.
 
     def finish_bundle(self) -> Iterator[WindowedValue]:
         if (staged := self._stager.finish()).parts:
