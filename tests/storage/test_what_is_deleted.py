@@ -168,9 +168,10 @@ def test_every_function_that_writes_is_guarded(s3):
         with pytest.warns(rb.RecordbeamWarning, match="lies in the dataset"):
             assert rb.write(f"{out}/more.pbr", np.eye(2), storage_options=options) == 2
     rb.write("a.pbr", np.eye(2))
-    for write in (rb.export, lambda _, target: mxnet.MXRecordIO(target, "w")):
-        with pytest.raises(rb.UsageError, match="lies in the dataset"):
-            write("a.pbr", "out/manifest.json")
+    with pytest.raises(rb.UsageError, match="lies in the dataset"):
+        rb.export("a.pbr", "out/manifest.json", format="csv")
+    with pytest.raises(rb.UsageError, match="lies in the dataset"):
+        mxnet.MXRecordIO("out/manifest.json", "w")
 
 
 @pytest.mark.parametrize("versioned", [False, True])

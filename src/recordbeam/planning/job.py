@@ -159,7 +159,8 @@ class Job:
             monitor.begin(stage)
         monitor.done[task] = done
         if monitor.remote and time.monotonic() - monitor.synced > SYNC_SECONDS:
-            monitor.synced = time.monotonic()
+            if monitor.progress.done:  # So that a stage's first bytes are stored at once.
+                monitor.synced = time.monotonic()
             with contextlib.suppress(RecordbeamError):  # The task's own requests will tell.
                 self.check()
                 self.save(f"progress-{stage}-{monitor.name}", monitor.progress)

@@ -81,6 +81,7 @@ class Monitor:
 
     def begin(self, stage: str, total: float = 0.0) -> None:
         self.stage, self.total, self.done = stage, total, {}
+        self.synced = 0.0
 
     def stop(self, cause: Failure = STOPPED) -> None:
         """Earlier tasks get a moment more, so that small builds always report their first error."""
