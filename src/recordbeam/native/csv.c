@@ -60,13 +60,12 @@ PyObject *scan_csv(PyObject *self, PyObject *args) {
  * For lines of plain numbers only; pyarrow takes all else. The int64 `slots` give each field's
  * column in the float64 rows of `out`, or -1 to skip it. An empty field is NaN. */
 PyObject *parse_numbers(PyObject *self, PyObject *args) {
-    const char *bytes; /* Immutable, so the final line break stays. */
-    Py_ssize_t size;
+    PyObject *bytes; /* Immutable, so the final line break stays. */
     int delimiter, quote;
     Py_buffer slots, out;
-    if (!PyArg_ParseTuple(args, "y#iiy*w*", &bytes, &size, &delimiter, &quote, &slots, &out))
-        return NULL;
-    Text p = (Text)bytes, end = p + size;
+    if (!PyArg_ParseTuple(args, "Siiy*w*", &bytes, &delimiter, &quote, &slots, &out)) return NULL;
+    Py_ssize_t size = PyBytes_Size(bytes);
+    Text p = (Text)PyBytes_AsString(bytes), end = p + size;
     uint8_t *row = out.buf, *full = row + out.len;
     int64_t fields = slots.len / 8, width = 0;
     for (int64_t i = 0; i < fields; i++) width += item(&slots, i) >= 0;

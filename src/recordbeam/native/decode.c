@@ -119,10 +119,14 @@ PyObject *locate_tensors(PyObject *self, PyObject *args) {
     }
     for (int64_t t = 0; t < width; t++) {
         Expected *e = &expected[t];
-        if (!PyArg_ParseTuple(PyTuple_GetItem(specs, t), "iipLy#y#", &e->map_tag, &e->type_tag,
-                              &e->sparse, &e->inner, &e->name, &e->name_size, &e->shape,
-                              &e->shape_size))
+        PyObject *name, *shape;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(specs, t), "iipLSS", &e->map_tag, &e->type_tag,
+                              &e->sparse, &e->inner, &name, &shape))
             goto done;
+        e->name = PyBytes_AsString(name);
+        e->name_size = PyBytes_Size(name);
+        e->shape = PyBytes_AsString(shape);
+        e->shape_size = PyBytes_Size(shape);
     }
     Py_BEGIN_ALLOW_THREADS
     const uint8_t *base = data.buf;

@@ -83,11 +83,11 @@ static Text parse_line(Text line, Text p, Text end, int weights, Rows *r) {
  * of its labels and of its pairs, its qid and its weight (a double). With `weights`, a pair that
  * opens a line is label:weight. */
 PyObject *parse_libsvm(PyObject *self, PyObject *args) {
-    const char *bytes; /* Immutable, so the final line break stays. */
-    Py_ssize_t size;
+    PyObject *bytes; /* Immutable, so the final line break stays. */
     int weights;
-    if (!PyArg_ParseTuple(args, "y#p", &bytes, &size, &weights)) return NULL;
-    Text base = (Text)bytes, end = base + size;
+    if (!PyArg_ParseTuple(args, "Sp", &bytes, &weights)) return NULL;
+    Py_ssize_t size = PyBytes_Size(bytes);
+    Text base = (Text)PyBytes_AsString(bytes), end = base + size;
     if (size && !is_break(end[-1])) return PyErr_Format(PyExc_ValueError, "no final line break");
     Vec rows = {0};
     Rows r = {{0}};

@@ -1,6 +1,6 @@
 /* Shared by the loops. Each takes buffers, checks every length, and runs without the GIL.
- * Arrays of numbers are in host order, which must be little-endian. */
-#define PY_SSIZE_T_CLEAN
+ * Arrays of numbers are in host order, which must be little-endian.
+ * Use no "#" format for arguments: built with Python 3.13, it fails on 3.11 and 3.12. */
 #include <Python.h>
 #include <stdint.h>
 #include <stdlib.h>
