@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -22,9 +22,10 @@ import resource, subprocess, sys, time
 start = time.perf_counter()
 code = subprocess.call(sys.argv[2:])
 seconds = time.perf_counter() - start
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 with open(sys.argv[1], "w") as file:
-    print(seconds, peak * (1 if sys.platform == "darwin" else 1024), file=file)
+    print(seconds, peak, usage.ru_oublock * 512, file=file)
 sys.exit(code)
 """
 
@@ -92,11 +93,15 @@ def require_equal(what: str, ours: object, expected: object) -> None:
 
 @dataclass(frozen=True)
 class Run:
-    """A finished child process. `peak_mb` includes its own children."""
+    """A finished child process. `peak_mb` includes its own children.
+
+    `bytes_written` is the kernel's count of what it wrote to disks, and 0 for files in memory.
+    """
 
     seconds: float
     peak_mb: float
     stdout: str
+    bytes_written: float = 0.0
 
     @property
     def json(self) -> dict:
@@ -152,7 +157,7 @@ class Bench:
                 self.fresh(fresh)
             runs.append(self._run_once([str(word) for word in command]))
         best = min(runs, key=lambda run: run.seconds)
-        return Run(best.seconds, max(run.peak_mb for run in runs), best.stdout)
+        return replace(best, peak_mb=max(run.peak_mb for run in runs))
 
     def build(self, *options: object, repeat: int | None = None) -> Run:
         """`recordbeam build` from nothing into `scratch/out`, by default with two workers."""
@@ -173,8 +178,8 @@ class Bench:
             together = max(_resident_bytes(process), default=0)
         if process.returncode:
             raise RuntimeError(f"{' '.join(command)} failed:\n{err.read_text()[-2000:]}")
-        seconds, largest = map(float, report.read_text().split())
-        return Run(seconds, max(together, largest) / 1e6, out.read_text())
+        seconds, largest, written = map(float, report.read_text().split())
+        return Run(seconds, max(together, largest) / 1e6, out.read_text(), written)
 
 
 def _resident_bytes(process: subprocess.Popen) -> Iterator[int]:

@@ -106,6 +106,21 @@ def arrow_parse(source: str) -> None:
     print(json.dumps({"rows": rows}))
 
 
+def polars_build(source: str, output: str) -> None:
+    """The best short script: Polars reads each file as float32, and rb.write stores it."""
+    import polars as pl
+
+    import recordbeam as rb
+
+    files = sorted(Path(source).iterdir())
+    if files[0].suffix == ".csv":
+        schema = dict.fromkeys(pl.read_csv(files[0], n_rows=0).columns, pl.Float32)
+    for path in files:
+        frame = pl.read_csv(path, schema=schema) if path.suffix == ".csv" else pl.read_parquet(path)
+        features = frame.drop("label").to_numpy(order="c")
+        rb.write(f"{output}/{path.stem}.pbr", features, frame["label"].to_numpy())
+
+
 def read_and_write(source: str, output: str, total_bytes: str) -> None:
     """Loads each file, and writes and flushes its share of `total_bytes`, on two threads."""
     from concurrent.futures import ThreadPoolExecutor
