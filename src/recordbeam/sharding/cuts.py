@@ -27,13 +27,25 @@ class ShardPlan:
     ranges: list[RowRange] = field(default_factory=list)
 
 
-def cut(recipe: Recipe, channels: Sequence[str], results: Sequence[TaskResult]) -> list[ShardPlan]:
-    exact = 1 if recipe.algorithm and one_shard(recipe.algorithm) else recipe.shards
+def _exact_count(recipe: Recipe) -> int | None:
+    return 1 if recipe.algorithm and one_shard(recipe.algorithm) else recipe.shards
+
+
+def by_size(recipe: Recipe) -> bool:
+    """Whether shards may end where tasks do. Otherwise they have even numbers of rows."""
+    return not (_exact_count(recipe) or recipe.shuffle)
+
+
+def cut(
+    recipe: Recipe, channels: Sequence[str], groups: Sequence[Sequence[TaskResult]]
+) -> list[ShardPlan]:
+    """The records of each of the `groups` stay in one shard, if they fit."""
+    exact = _exact_count(recipe)
+    even = not by_size(recipe)
     shards = []
     for channel in channels:
-        segments = [segment for result in results for segment in result.segments.get(channel, ())]
+        segments = [one for group in groups for one in _segments(recipe, channel, group)]
         _require_rows(recipe, channel, sum(segment.rows for segment in segments), exact)
-        even = bool(exact or recipe.shuffle)
         cursor, first = Cursor(own for segment in segments for own in segment.ranges), 0
         for run in [segments] if even else _runs(segments, recipe.shard_size):
             count = shard_count(sum(segment.bytes for segment in run), recipe.shard_size)
@@ -43,6 +55,15 @@ def cut(recipe: Recipe, channels: Sequence[str], results: Sequence[TaskResult]) 
                 shards.append(ShardPlan(channel, first, rows, size, ranges))
                 first += rows
     return shards
+
+
+def _segments(recipe: Recipe, channel: str, group: Sequence[TaskResult]) -> list[Segment]:
+    segments = [segment for result in group for segment in result.segments.get(channel, ())]
+    size = sum(segment.bytes for segment in segments)
+    if len(group) == 1 or not segments or shard_count(size, recipe.shard_size) > 1:
+        return segments
+    ranges = [own for segment in segments for own in segment.ranges]
+    return [Segment(sum(segment.rows for segment in segments), size, ranges)]
 
 
 def _require_rows(recipe: Recipe, channel: str, rows: int, shards: int | None) -> None:

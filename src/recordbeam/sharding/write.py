@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,11 +12,16 @@ from recordbeam.planning import cache, stages
 from recordbeam.planning.job import CAUGHT, Job, lost_rows
 from recordbeam.planning.stages import Handout, KeyedTask, Results, Stage
 from recordbeam.planning.start import Provenance
-from recordbeam.sharding import accounting, cuts, reuse
+from recordbeam.sharding import accounting, cuts, forecast, reuse
 from recordbeam.sharding.batches import FrameBatch, origin_of
 from recordbeam.sharding.record_files import damaged_parts
 from recordbeam.sharding.results import Spill, TaskResult, joined
 from recordbeam.sharding.writer import Writer
+
+# Of a group that writes a whole shard.
+_MOST_TASKS = 500
+_MOST_BYTES = 512 * 2**20
+_FEWEST_SLOW_SHARDS = 32  # Where rows take long to convert, copying them again costs little.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +63,25 @@ class WriteStage(Stage):
             keyed += [replace(task, key=documents.digest(together, task.key)) for task in group]
         return keyed
 
+    def groups(self, job: Job, tasks: Sequence[KeyedTask]) -> list[list[KeyedTask]]:
+        """The tasks of one shard, where that saves more time than it takes from idle workers."""
+        plan = job.plan
+        small = super().groups
+        is_tiny = sum(task.size for task in tasks) < plan.recipe.shard_size / 16
+        if job.by_hand or is_tiny or len(tasks) < 2 or not cuts.by_size(plan.recipe):
+            return small(job, tasks)
+        shards = forecast.shards(job, tasks)
+        is_slow = "fit" in job.stages or plan.state.steps or plan.layout.packed
+        if not (_FEWEST_SLOW_SHARDS if is_slow else 2) <= len(shards) < len(tasks):
+            return small(job, tasks)
+        groups = []
+        for own in shards:
+            if len(own) <= _MOST_TASKS and sum(task.size for task in own) <= _MOST_BYTES:
+                groups.append(own)
+            else:
+                groups += small(job, own)
+        return groups
+
     def cached(self, job: Job, keys: set[str]) -> dict[str, str]:
         """From the dataset that the job replaces, and else from builds that never finished."""
         storage, published = job.storage, {}
@@ -78,7 +102,7 @@ class WriteStage(Stage):
         tasks = job.load_tasks()
         channels = accounting.channels_of(job.plan.recipe, tasks, whole)
         tally = accounting.check_rows(job, tasks, whole)
-        shards = cuts.cut(job.plan.recipe, channels, whole)
+        shards = cuts.cut(job.plan.recipe, channels, _by_forecast(job, whole))
         accounting.check_algorithm(job, tally, collections.Counter(s.channel for s in shards))
         job.save("shards", shards, list[cuts.ShardPlan])
         if job.plan.recipe.shuffle:
@@ -90,6 +114,16 @@ class WriteStage(Stage):
         without_spills = [replace(result, spills=[]) for result in whole]
         job.save("written", Written(without_spills, handout.count - len(handout.reused)))
         return job
+
+
+def _by_forecast(job: Job, results: list[TaskResult]) -> list[list[TaskResult]]:
+    """The results of the tasks that were expected to fill each shard."""
+    recipe = job.plan.recipe
+    size = sum(one.bytes for result in results for own in result.segments.values() for one in own)
+    if size <= recipe.shard_size or len(results) < 2 or not cuts.by_size(recipe):
+        return [[result] for result in results]
+    shards = forecast.shards(job, stages.keyed_tasks(job, "write"))
+    return [[results[task.number] for task in own] for own in shards]
 
 
 def sound_results(job: Job, stage: Stage, keys: set[str], files_of: Any) -> dict[str, str]:

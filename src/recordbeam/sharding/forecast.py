@@ -1,0 +1,77 @@
+"""The forecast: which neighbouring tasks will fill one shard, judged before they have run.
+
+A worker that takes such tasks together writes the shard itself, so nothing is copied afterwards.
+The forecast follows from the input alone, because it also decides where shards end. A wrong one
+costs only that copy.
+"""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from recordbeam.errors import DataError, UsageError
+from recordbeam.planning import convert, parse
+from recordbeam.planning.job import Job
+from recordbeam.planning.stages import KeyedTask
+from recordbeam.wire import codec
+
+# Shares of --shard-size. They keep a margin to the sizes that a shard may have.
+_LEAST = 0.6
+_MOST = 1.15
+
+
+def shards(job: Job, tasks: Sequence[KeyedTask]) -> list[list[KeyedTask]]:
+    """The tasks of each shard of the largest channel. New tasks change only the last two."""
+    if not job.has("forecast"):
+        first = next((task for task in tasks if task.size), tasks[0])
+        job.save("forecast", _growth(job, first), float)
+    share_of_a_byte = job.load("forecast", float) / job.plan.recipe.shard_size
+    if not share_of_a_byte:
+        return [[task] for task in tasks]
+    found: list[list[KeyedTask]] = [[]]
+    filled = 0.0
+    for task in tasks:
+        share = task.size * share_of_a_byte
+        if filled >= _LEAST and filled + share > 1:
+            found.append([])
+            filled = 0.0
+        found[-1].append(task)
+        filled += share
+    if len(found) > 1 and filled < _LEAST:
+        both = found[-2] + found[-1]
+        fits = sum(task.size for task in both) * share_of_a_byte <= _MOST
+        found[-2:] = [both] if fits else _halves(both)
+    return found
+
+
+def _halves(tasks: list[KeyedTask]) -> list[list[KeyedTask]]:
+    ends = list(itertools.accumulate(task.size for task in tasks))
+    middle = min(range(1, len(tasks)), key=lambda i: abs(2 * ends[i - 1] - ends[-1]))
+    return [tasks[:middle], tasks[middle:]]
+
+
+def _growth(job: Job, keyed: KeyedTask) -> float:
+    """The largest channel's bytes for each byte of input, or 0 if the first batch does not tell."""
+    storage, plan, task = job.storage, job.plan, keyed.task
+    if not task.files:  # Parquet's row groups fall unevenly into tasks, so this takes the file.
+        task = replace(task, end=task.input.file.size)
+    before = keyed.classes_before[0] if keyed.classes_before else None
+    written: collections.Counter[int] = collections.Counter()
+    try:
+        batches = list(itertools.islice(parse.parse(storage, plan, task), 2))
+        if not batches:
+            return 0.0
+        for part in convert.convert(storage, plan, task, batches[0], before)[1]:
+            if len(part):
+                records = codec.encode(part.tensors) if part.frames is None else part.frames
+                sizes = np.bincount(part.channels, np.diff(records.offsets))
+                written.update(dict(enumerate(sizes.tolist())))
+    except (DataError, UsageError):  # The task itself will report it.
+        return 0.0
+    read = task.size * (batches[0].done if len(batches) > 1 else 1)
+    return max(written.values()) / read if written and read else 0.0
