@@ -1,17 +1,22 @@
 """Runs each fuzz target under atheris, with the extension built with ASan and UBSan. Linux only."""
 
 import argparse
+import contextlib
 import importlib.util
+import io
+import math
+import multiprocessing.connection
 import os
+import re
 import subprocess
 import sys
 import sysconfig
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 WORK = ROOT / "build/fuzz"
 EXTENSION = WORK / "_loops.abi3.so"
+PROCESSES = os.cpu_count() or 1
 
 
 def build_extension() -> dict[str, str]:
@@ -34,16 +39,28 @@ def build_extension() -> dict[str, str]:
     }
 
 
-def fuzz(name: str, options: list[str]) -> None:
-    """Runs in the child process, and never returns."""
+def instrumented_targets() -> dict[str, tuple]:
+    """It takes half a minute under ASan, so one process does it and forks for each target."""
     import atheris
 
     spec = importlib.util.spec_from_file_location("recordbeam.native._loops", EXTENSION)
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    with atheris.instrument_imports(include=["recordbeam", "fuzz"]):
+    with (
+        contextlib.redirect_stderr(io.StringIO()),  # A line for each module.
+        atheris.instrument_imports(include=["recordbeam", "fuzz"]),
+    ):
         from fuzz.targets import TARGETS
+    return TARGETS
 
-    check, seeds = TARGETS[name]
+
+def fuzz(name: str, target: tuple, options: list[str]) -> None:
+    """Runs in a forked process, and never returns."""
+    import atheris
+
+    with open(WORK / f"{name}.log", "w") as log:
+        os.dup2(log.fileno(), sys.stdout.fileno())
+        os.dup2(log.fileno(), sys.stderr.fileno())
+    check, seeds = target
     corpus = WORK / name
     corpus.mkdir(exist_ok=True)
     for number, seed in enumerate(seeds()):
@@ -52,35 +69,60 @@ def fuzz(name: str, options: list[str]) -> None:
     atheris.Fuzz()
 
 
+def report(process: multiprocessing.Process) -> bool:
+    """Prints how a target's process ended, and returns whether it found nothing."""
+    process.join()
+    printed = (WORK / f"{process.name}.log").read_text(errors="replace")
+    done = re.search(r"#(\d+)\s+DONE +cov: ", printed)  # Without coverage, it learns nothing.
+    if process.exitcode or not done:
+        print(f"{process.name} failed:\n{printed[-6000:]}", flush=True)
+        return False
+    print(f"{process.name}: {int(done[1]):,} inputs, no finding", flush=True)
+    return True
+
+
+def fuzz_all(names: list[str], options: list[str]) -> bool:
+    """Whether no target has a finding."""
+    targets = instrumented_targets()
+    forked = multiprocessing.get_context("fork").Process
+    waiting = list(names)
+    running = {}
+    clean = []
+    while waiting or running:
+        if waiting and len(running) < PROCESSES:
+            name = waiting.pop(0)
+            process = forked(target=fuzz, name=name, args=(name, targets[name], options))
+            process.start()
+            running[process.sentinel] = process
+        else:
+            for ended in multiprocessing.connection.wait(running):
+                clean.append(report(running.pop(ended)))
+    return all(clean)
+
+
 def main() -> None:
-    if sys.argv[1:2] == ["--child"]:
-        fuzz(sys.argv[2], sys.argv[3:])
+    if sys.argv[1:2] == ["--sanitized"]:
+        sys.exit(not fuzz_all(sys.argv[2].split(","), sys.argv[3:]))
     from fuzz.targets import TARGETS
 
     parser = argparse.ArgumentParser(prog="python -m fuzz", description=__doc__)
     parser.add_argument("targets", nargs="*", help=f"of {', '.join(TARGETS)} (default: all)")
-    parser.add_argument("--runs", type=int, default=100_000, help="inputs for each target")
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument("--runs", type=int, default=100_000, help="inputs for each target")
+    length.add_argument("--minutes", type=float, help="time for all the targets together")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     if unknown := sorted(set(arguments.targets) - set(TARGETS)):
         parser.error(f"no target {', '.join(unknown)}. Choose from {', '.join(TARGETS)}.")
-    environment = build_extension()
-    options = [f"-runs={arguments.runs}", f"-seed={arguments.seed}", "-timeout=20", "-max_len=2048"]
-
-    def is_clean(name: str) -> bool:
-        command = [sys.executable, "-m", "fuzz", "--child", name, *options]
-        with open(WORK / f"{name}.log", "w") as log:
-            done = subprocess.run(command, cwd=ROOT, env=environment, stdout=log, stderr=log)
-        printed = Path(log.name).read_text(errors="replace")
-        if done.returncode or " cov: " not in printed:  # Without coverage, it learns nothing.
-            print(f"{name} failed:\n{printed[-6000:]}", flush=True)
-            return False
-        print(f"{name}: {arguments.runs:,} inputs, no finding", flush=True)
-        return True
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        clean = list(pool.map(is_clean, arguments.targets or TARGETS))
-    sys.exit(not all(clean))
+    names = list(dict.fromkeys(arguments.targets or TARGETS))
+    limit = f"-runs={arguments.runs}"
+    if arguments.minutes is not None:
+        turns = math.ceil(len(names) / PROCESSES)
+        limit = f"-max_total_time={max(1, round(60 * arguments.minutes / turns))}"
+    options = [limit, f"-seed={arguments.seed}", "-timeout=20", "-max_len=2048"]
+    command = [sys.executable, "-m", "fuzz", "--sanitized", ",".join(names), *options]
+    os.chdir(ROOT)
+    os.execve(sys.executable, command, build_extension())
 
 
 if __name__ == "__main__":
