@@ -17,21 +17,22 @@ from recordbeam.sharding import shuffle
 from recordbeam.sharding.results import Spill
 from recordbeam.storage.urls import is_local
 
-WAYS = 64  # The spills that one task merges, and the most ranges that it cuts one into.
+WAYS = 64  # The ranges that the first pass cuts the keys into. Later ones cut at most half as many.
 _LOCAL_WAYS = 1024  # On a disk reads are cheap, and a pass is not.
 _EXPANSION = 4  # A guess at the spills for each group of tasks. Too low only costs requests.
 
 
-def _most_spills(output: str) -> int:
+def _most_spills(output: str, *, merged: bool) -> int:
     """That a shard should read from."""
-    return _LOCAL_WAYS if is_local(output) else WAYS
+    most = _LOCAL_WAYS if is_local(output) else WAYS
+    return most // 2 if merged else most
 
 
 def passes(job: Job) -> int:
     """How many the job may need. One that has nothing to do takes no time to speak of."""
     spills, count = job.shuffle_bytes * _EXPANSION / shuffle.SPILL_BYTES, 0
-    while spills > _most_spills(job.output):
-        spills /= WAYS
+    while spills > _most_spills(job.output, merged=count > 0):
+        spills /= WAYS // 2 if count else WAYS
         count += 1
     return count
 
@@ -92,15 +93,31 @@ def _crowded(job: Job) -> list[list[Spill]]:
     if not job.spills_name:
         return []
     ranges = [same for own in spills_by_channel(job).values() for same in shuffle.by_range(own)]
-    return [same for same in ranges if len(same) > _most_spills(job.output)]
+    return [
+        same for same in ranges if len(same) > _most_spills(job.output, merged=same[0].bits > 0)
+    ]
 
 
 def _merges(spills: list[Spill]) -> list[Merge]:
-    count = math.ceil(len(spills) / WAYS)
-    ranges = _bytes(spills) / count / shuffle.SPILL_BYTES
-    bits = max(math.ceil(math.log2(ranges)), 0)
-    bits = min(bits, shuffle.BUCKET_BITS)
+    """Each makes about one full spill. A spill is read once for each range that it is cut into."""
+    full_spills = _bytes(spills) / shuffle.SPILL_BYTES
+    bits = _bits(full_spills, merged=spills[0].bits > 0)
+    count = min(math.ceil(full_spills / 2**bits), len(spills))
     return [Merge(spills[i::count], bits, part) for i in range(count) for part in range(2**bits)]
+
+
+def _bits(full_spills: float, *, merged: bool) -> int:
+    """How many more bits of the keys this pass sorts by.
+
+    The first takes all that it may, since that can spare a second. The others share what is left
+    evenly with the shards' own reading, so that requests do not jump when a pass is added.
+    """
+    most = WAYS.bit_length() - 1
+    left = max(math.ceil(math.log2(full_spills)), 1)
+    if not merged:
+        return min(left, most)
+    steps = math.ceil(left / (most - 1))
+    return math.ceil(left / steps)
 
 
 def _bytes(spills: Sequence[Spill]) -> int:
