@@ -13,6 +13,7 @@ from recordbeam.formats import table_view
 from recordbeam.formats.arrow_columns import describe_columns, flatten
 from recordbeam.formats.bad_row import BadRow
 from recordbeam.formats.layout import Layout
+from recordbeam.formats.places import Places
 from recordbeam.limits import BATCH_BYTES
 from recordbeam.wire.rows import Blobs, Rows, Stack
 from recordbeam.wire.spans import Array
@@ -99,6 +100,7 @@ class TableBatch:
     packed: Packed | None = None
     filtered: int = 0
     counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # By kind, then by name.
+    places: Places | None = None  # In a task of several files.
     # For batches that a user's steps see:
     layout: Layout | None = field(default=None, repr=False)
     file: str = ""

@@ -15,6 +15,7 @@ from recordbeam.formats.batch import BadRow, TableBatch
 from recordbeam.formats.layout import ENOUGH_CELLS, likeliest
 from recordbeam.formats.layout import Column as Column
 from recordbeam.formats.layout import Layout as Layout
+from recordbeam.formats.places import Input as Input
 from recordbeam.formats.registry import COMPRESSED
 from recordbeam.recipe.options import Recipe
 from recordbeam.recipe.selection import Selector, folded
@@ -30,27 +31,12 @@ RECORDS = "\0records"  # Wanted by rounds that write. Others may be spared the m
 
 
 @dataclass(frozen=True, slots=True)
-class Input:
-    """One input file, as the plan found it."""
-
-    file: File
-    name: str  # Its path below its INPUT's non-glob prefix.
-    shown: str  # Its path in messages.
-    argument: int = 0  # Which INPUT named it.
-    namesakes: int = 0  # Earlier inputs with the same `name`.
-    also: tuple[int, ...] = ()  # Later INPUTs that name it too.
-    dataset: str = ""  # The root of the dataset whose shard it is,
-    checksum: str = ""  # and what the manifest lists for it.
-    channel: str = ""  # Where the input is split already.
-
-
-@dataclass(frozen=True, slots=True)
 class Task:
     """The rows of an input that start between two byte offsets.
 
     After a scan, `start` is exactly where a row starts, and `line` (from 1) and `row` (from 0)
     say which one. A task of images has no range, but one of `files` for each row, and in `text`
-    the lines of a list that name them.
+    the lines of a list that name them. `others` are tiny files, which are read whole after `input`.
     """
 
     input: Input
@@ -60,10 +46,16 @@ class Task:
     row: int = 0
     files: tuple[File, ...] = ()
     text: str = ""
+    others: tuple[Input, ...] = ()
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return (self.input, *self.others)
 
     @property
     def size(self) -> int:
-        return self.end - self.start + sum(max(file.size, 1) for file in self.files)
+        size = self.end - self.start + sum(max(file.size, 1) for file in self.files)
+        return size + sum(input.file.size for input in self.others)
 
     @property
     def whole(self) -> bool:
@@ -125,6 +117,12 @@ class Reader(abc.ABC):
     @abc.abstractmethod
     def read(self, task: Task, layout: Layout, wanted: Wanted) -> Iterator[TableBatch]:
         """The task's rows in bounded batches, the same ones each time."""
+
+    def read_joined(
+        self, inputs: Sequence[Input], layout: Layout, wanted: Wanted
+    ) -> TableBatch | None:
+        """The rows of these tiny files in one batch with `places`, or None to read each alone."""
+        return None
 
     def layout(self, inputs: Sequence[Input], known: Sequence[list[str]]) -> Layout | None:
         """That of the first file with rows. Where it shows too little, the largest have a say."""

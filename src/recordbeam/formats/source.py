@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from recordbeam.errors import DataError, UsageError
+from recordbeam.errors import DataError, NoInputError, UsageError
 from recordbeam.formats.batch import TableBatch
 from recordbeam.formats.inputs import no_rows
 from recordbeam.formats.labels import Labels, check_blank_lines, labels_of
@@ -25,6 +25,7 @@ from recordbeam.formats.text.recognition import text_format
 from recordbeam.recipe.options import Recipe
 from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import parent
+from recordbeam.wire.spans import row_of
 from recordbeam.wording import listed
 
 _NUMBER_ROLES = ("label", "label_tensor", "features", "tensor", "log1p", "standardize", "min_max")
@@ -99,30 +100,56 @@ class Source:
         return make_reader(self.storage, self.recipe, self.layout.format)
 
     def read(self, task: Task, wanted: Wanted) -> Iterator[TableBatch]:
-        beside = {c.name for c in self.layout.columns if c.folder and c.name in wanted}
-        own = {
-            n: kind
-            for n, kind in wanted.items()
-            if n not in beside and not (self.labels and n == "label")
-        }
-        folders = _folders(task.input) if beside else {}
-        if missing := beside - folders.keys():
-            raise DataError(
-                f"{task.input.shown}: it is in no folder {missing.pop()}=... Move it into one."
-            )
+        own, folders = self._own_columns(wanted), self._folder_values(task.input, wanted)
         doubts = self._doubts(own)
         with self.storage.errors(task.input.file.url, "read it"):
             for batch in self.reader.read(task, self.own_layout, own):
                 added: dict[str, Any] = {
-                    name: pa.repeat(pa.scalar(folders[name], pa.string()), len(batch))
-                    for name in beside
+                    name: pa.repeat(pa.scalar(value, pa.string()), len(batch))
+                    for name, value in folders.items()
                 }
                 if self.labels and len(batch):
                     self.check_labels(task.input, int(batch.rows[-1]) + 1, more=True)
                 if self.labels:
                     added["label"] = self._labels.values.take(batch.rows)
-                own_batch = batch.with_columns(added) if added else batch
-                yield replace(own_batch, doubts=[*doubts, *batch.doubts]) if doubts else own_batch
+                yield _completed(batch, added, doubts)
+
+    def read_joined(self, inputs: Sequence[Input], wanted: Wanted) -> TableBatch | None:
+        """Tiny files as one batch. It is None if any is wrong, since reading it alone says how."""
+        own = self._own_columns(wanted)
+        try:
+            batch = self.reader.read_joined(inputs, self.own_layout, own)
+            if batch is None:
+                return None
+            assert batch.places is not None
+            added = {}
+            if len(own) < len(wanted):
+                folders = [self._folder_values(input, wanted) for input in inputs]
+                files = row_of(batch.places.row_shifts, batch.rows)
+                for name in folders[0]:
+                    added[name] = pa.array([one[name] for one in folders], pa.string()).take(files)
+        except (DataError, NoInputError, UsageError):
+            return None
+        return _completed(batch, added, self._doubts(own))
+
+    def _own_columns(self, wanted: Wanted) -> Wanted:
+        """Those that the files themselves hold."""
+        return {
+            name: kind
+            for name, kind in wanted.items()
+            if name not in self._folder_names and not (self.labels and name == "label")
+        }
+
+    @functools.cached_property
+    def _folder_names(self) -> list[str]:
+        return [column.name for column in self.layout.columns if column.folder]
+
+    def _folder_values(self, input: Input, wanted: Wanted) -> dict[str, str | None]:
+        names = [name for name in self._folder_names if name in wanted]
+        folders = _folders(input) if names else {}
+        if missing := [name for name in names if name not in folders]:
+            raise DataError(f"{input.shown}: it is in no folder {missing[0]}=... Move it into one.")
+        return {name: folders[name] for name in names}
 
     def _doubts(self, wanted: Wanted) -> list[str]:
         """Of the labels file, and of columns that become numbers though no option asks for it."""
@@ -166,6 +193,12 @@ class Source:
                 f"{self.labels.shown} has {count:,} labels. Each row needs one: check that the "
                 "files belong together, and that the rows are on the first axis."
             )
+
+
+def _completed(batch: TableBatch, columns: dict[str, Any], doubts: list[str]) -> TableBatch:
+    if columns:
+        batch = batch.with_columns(columns)
+    return replace(batch, doubts=[*doubts, *batch.doubts]) if doubts else batch
 
 
 def _with_lists(recipe: Recipe, layout: Layout) -> list[Column]:

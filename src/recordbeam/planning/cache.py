@@ -65,8 +65,12 @@ def task_key(plan_key: str, task: Task, *more: Any) -> str:
     """It leaves out what follows from the working folder, the other INPUTs or the clock."""
     file, *files = (replace(own, modified=0.0) for own in (task.input.file, *task.files))
     input = replace(task.input, file=file, shown="", argument=0, also=())
-    bare = replace(task, input=input, files=tuple(files))
-    return documents.digest(plan_key, documents.dump(bare), *more)
+    bare = replace(task, input=input, files=tuple(files), others=())
+    others = [
+        (own.file.url, own.file.size, own.file.stamp, own.name, own.namesakes)
+        for own in task.others
+    ]
+    return documents.digest(plan_key, documents.dump(bare), *others, *more)
 
 
 def dump(results: Mapping[str, Any], kind: Any) -> bytes:

@@ -12,7 +12,7 @@ from recordbeam.errors import DataError
 from recordbeam.features.converter import Cleaned
 from recordbeam.features.tensors import TensorBatch, to_tensors
 from recordbeam.formats.batch import BadRow, TableBatch
-from recordbeam.formats.reader import Task
+from recordbeam.formats.reader import Input, Task
 from recordbeam.planning import split
 from recordbeam.planning.parse import require_same_files
 from recordbeam.planning.plan import Plan
@@ -27,13 +27,14 @@ def convert(
     classes_before: Mapping[str, int] | None = None,
 ) -> tuple[list[str], Iterator[TensorBatch]]:
     """The channels that its rows can go to, and one TensorBatch or several."""
-    with _located(task):
-        batch = plan.preparer.apply(batch, task.input)
-        batch, names = split.channel_names(plan, task.input, batch)
-        choose = functools.partial(split.choose, plan, task.input, names, classes_before)
+    input = _input_of(task, batch)
+    with _located(input):
+        batch = plan.preparer.apply(batch, input)
+        batch, names = split.channel_names(plan, input, batch)
+        choose = functools.partial(split.choose, plan, input, names, classes_before)
         parts = to_tensors(batch, plan.converter, names, choose)
         first = next(parts)
-    bad = _placed(storage, plan, task, first.bad)
+    bad = _placed(storage, plan, task, batch, first.bad)
     if bad:
         first.tally.first_rejected = bad[0].message(bad[0].file)
     return names, itertools.chain([replace(first, bad=bad)], parts)
@@ -41,28 +42,39 @@ def convert(
 
 def clean(storage: Storage, plan: Plan, task: Task, batch: TableBatch) -> tuple[Cleaned, list[str]]:
     """The first half of `convert`, which needs nothing fitted, and the batch's channels."""
-    with _located(task):
-        batch = plan.preparer.apply(batch, task.input)
-        batch, names = split.channel_names(plan, task.input, batch)
+    input = _input_of(task, batch)
+    with _located(input):
+        batch = plan.preparer.apply(batch, input)
+        batch, names = split.channel_names(plan, input, batch)
         cleaned = plan.converter.clean(batch)
     if plan.recipe.max_bad_rows == "0":
-        _placed(storage, plan, task, cleaned.audit.bad_rows)
+        _placed(storage, plan, task, batch, cleaned.audit.bad_rows)
     return cleaned, names
 
 
+def _input_of(task: Task, batch: TableBatch) -> Input:
+    return batch.places.inputs[0] if batch.places else task.input
+
+
 @contextlib.contextmanager
-def _located(task: Task) -> Iterator[None]:
+def _located(input: Input) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        raise DataError(f"{task.input.shown}: {error}") from None
+        raise DataError(f"{input.shown}: {error}") from None
 
 
-def _placed(storage: Storage, plan: Plan, task: Task, bad: Sequence[BadRow]) -> list[BadRow]:
+def _placed(
+    storage: Storage, plan: Plan, task: Task, batch: TableBatch, bad: Sequence[BadRow]
+) -> list[BadRow]:
     """The bad rows with their files. Unless some are allowed, the first is raised."""
     if not bad:
         return []
-    placed = [replace(row, file=file) for file, row in plan.source(storage).reader.place(task, bad)]
+    if batch.places:
+        placed = [batch.places.placed(row) for row in bad]
+    else:
+        reader = plan.source(storage).reader
+        placed = [replace(row, file=file) for file, row in reader.place(task, bad)]
     if plan.recipe.max_bad_rows == "0":
         require_same_files(storage, task)
         raise bad_rows_error(placed[0].message(placed[0].file), "0")

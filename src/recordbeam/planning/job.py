@@ -18,6 +18,7 @@ from recordbeam.formats.reader import Task
 from recordbeam.planning.monitor import STOPPED, Failure, Monitor, Progress, StoppedError
 from recordbeam.planning.plan import Plan
 from recordbeam.planning.start import Build
+from recordbeam.planning.tiny_files import share_tasks
 from recordbeam.storage import credentials
 from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import shown
@@ -61,16 +62,19 @@ class Job:
     def with_build(self, storage: Storage, build: Build) -> Job:
         """Stores the build for the workers."""
         by_content = build.provenance.by_content or self.by_hand
+        tasks = build.tasks
+        if not self.by_hand:  # A user's steps get each batch with its one file.
+            tasks = share_tasks(build.plan.source(storage), tasks)
         stored = {
             "plan": documents.dump(build.plan),
-            "tasks": documents.dump(build.tasks, list[Task]),
+            "tasks": documents.dump(tasks, list[Task]),
             "provenance": documents.dump(replace(build.provenance, by_content=by_content)),
         }
         if build.frozen:
             stored["frozen"] = documents.dump(build.frozen)
         for name, data in stored.items():
             storage.write(self.url(name), data, durable=False)
-        size = sum(task.size for task in build.tasks) if build.plan.recipe.shuffle else 0
+        size = sum(task.size for task in tasks) if build.plan.recipe.shuffle else 0
         return replace(self, stages=tuple(build.stages), shuffle_bytes=size)
 
     def with_plan(self, stage: str, plan: Plan) -> Job:

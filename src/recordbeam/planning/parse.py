@@ -10,6 +10,7 @@ from dataclasses import replace
 from recordbeam.errors import DataError, InputChangedError, RecordbeamError
 from recordbeam.features import sequences
 from recordbeam.formats.batch import TableBatch
+from recordbeam.formats.places import Places
 from recordbeam.formats.reader import RECORDS, Layout, Task, Wanted
 from recordbeam.formats.source import Source
 from recordbeam.formats.staged import is_staged
@@ -27,7 +28,30 @@ def parse(
         wanted = {**wanted, RECORDS: ""}
     elif plan.layout.packed and task.files and plan.recipe.max_bad_rows == "0":
         return source.read(task, wanted)  # No image is opened, so none needs to be looked up.
+    if task.others:
+        return _read_tiny_files(source, task, wanted, joined=_may_join(plan))
     return read(source, task, wanted)
+
+
+def _may_join(plan: Plan) -> bool:
+    """Whether a batch may hold several files. These options work on one, or name it in errors."""
+    has_expressions = any(step.expression for step in plan.state.steps)
+    return not (has_expressions or plan.recipe.sequences or plan.recipe.channel_by)
+
+
+def _read_tiny_files(
+    source: Source, task: Task, wanted: Wanted, *, joined: bool
+) -> Iterator[TableBatch]:
+    inputs = task.inputs
+    if joined and (together := source.read_joined(inputs, wanted)) is not None:
+        require_same_files(source.storage, task)
+        yield together
+        return
+    size, done = max(task.size, 1), 0
+    for input in inputs:
+        done += input.file.size
+        for batch in read(source, Task(input, 0, input.file.size), wanted):
+            yield replace(batch, places=Places.of(input), done=done / size)
 
 
 def parse_every_column(storage: Storage, plan: Plan, task: Task) -> Iterator[TableBatch]:
@@ -75,7 +99,8 @@ def unchanged(storage: Storage, task: Task) -> Iterator[None]:
 
 
 def require_same_files(storage: Storage, task: Task) -> None:
-    files = [f for f in (task.input.file, *task.files) if f.size >= 0 and not is_staged(f)]
+    files = [*(input.file for input in task.inputs), *task.files]
+    files = [file for file in files if file.size >= 0 and not is_staged(file)]
     now = storage.each(task.input.file.url, storage.stat, [file.url for file in files])
     for file, found in zip(files, now, strict=True):
         require_same(file, found)

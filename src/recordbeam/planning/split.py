@@ -19,6 +19,7 @@ from recordbeam.features.hashing import hash_cells
 from recordbeam.formats.batch import TableBatch
 from recordbeam.formats.hashes import mix, salt
 from recordbeam.formats.numbers import mask
+from recordbeam.formats.places import Places
 from recordbeam.formats.reader import Input
 from recordbeam.planning.plan import Plan
 from recordbeam.recipe.options import Recipe
@@ -170,11 +171,14 @@ def _hashed(recipe: Recipe, input: Input, cleaned: Cleaned, names: Sequence[str]
         for column in columns:
             hashes = mix(hashes ^ hash_cells(column, b"\0"))
     else:
-        hashes = mix(batch.rows.astype(np.uint64) + salt("split", recipe.seed, input.name))
+        places = batch.places or Places.of(input)
+        hashes = mix(places.salted(batch.rows, lambda own: salt("split", recipe.seed, own.name)))
     cuts = (np.minimum(_cuts(recipe), 1) * 2.0**53).astype(np.uint64)
     return np.searchsorted(cuts, hashes >> np.uint64(11), side="right")
 
 
-def shuffle_keys(recipe: Recipe, input: Input, rows: Array) -> Array:
+def shuffle_keys(recipe: Recipe, places: Places, rows: Array) -> Array:
     """A shuffled channel holds its rows in the order of these."""
-    return mix(rows.astype(np.uint64) + salt("shuffle", recipe.seed, input.name, input.namesakes))
+    return mix(
+        places.salted(rows, lambda own: salt("shuffle", recipe.seed, own.name, own.namesakes))
+    )

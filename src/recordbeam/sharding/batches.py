@@ -17,6 +17,7 @@ from recordbeam.errors import StorageError, UsageError
 from recordbeam.features.tally import Tally
 from recordbeam.features.tensors import TensorBatch
 from recordbeam.formats.batch import BadRow, TableBatch
+from recordbeam.formats.places import Places
 from recordbeam.planning import convert, parse, split
 from recordbeam.planning.job import CAUGHT, Job
 from recordbeam.planning.stages import KeyedTask, TaskGroup, reporter
@@ -38,6 +39,7 @@ class Origin:
     done: float = 0.0  # The share of the task that ends here.
     blank: bool = False  # Whether it only stands for a task without rows.
     group_size: int = 0  # The tasks of its group, on the group's last batch.
+    places: Places | None = None  # In a task of several files.
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ def convert_batch(batch: TableBatch) -> Iterator[TensorBatch]:
     if not keyed or origin.blank:
         yield _no_tensors(origin)
         return
-    number = origin.start[0]
+    number, places = origin.start[0], batch.places
     before = keyed.classes_before[number] if keyed.classes_before else None
     try:
         batch = _after_steps(job, batch) if job.by_hand else batch
@@ -138,13 +140,14 @@ def convert_batch(batch: TableBatch) -> Iterator[TensorBatch]:
         held, start = next(parts), origin.start
         for part in parts:
             stop = (number, start[1] + 1)
-            yield replace(held, origin=Origin(job, keyed, start, stop, names))
+            yield replace(held, origin=Origin(job, keyed, start, stop, names, places=places))
             held, start = part, stop
     except CAUGHT as error:
         yield _no_tensors(Origin(job.failed(error, keyed.number)))
         return
     done = batch.done if start == origin.start else 0.0
-    yield replace(held, origin=replace(origin, start=start, channels=names, done=done))
+    last = replace(origin, start=start, channels=names, done=done, places=places)
+    yield replace(held, origin=last)
 
 
 def _after_steps(job: Job, batch: TableBatch) -> TableBatch:
@@ -184,8 +187,8 @@ def frame_batch(batch: TensorBatch) -> FrameBatch:
     try:
         for name, own in _by_channel(batch, origin.channels):
             records = codec.encode(own.tensors) if own.frames is None else own.frames
-            input = origin.task.task.input
-            keys = split.shuffle_keys(recipe, input, own.rows) if recipe.shuffle else None
+            places = origin.places or Places.of(origin.task.task.input)
+            keys = split.shuffle_keys(recipe, places, own.rows) if recipe.shuffle else None
             channels[name] = Frames(records, keys)
             if recipe.algorithm:
                 facts[name] = Facts.of(own.tensors, own.frames)

@@ -20,6 +20,7 @@ from recordbeam.formats.text.csv_blocks import Parser, Spelling, flag_headers, p
 from recordbeam.formats.text.csv_sample import default_names
 from recordbeam.formats.text.csv_sniffing import Sniffed, Sniffer
 from recordbeam.formats.text.dialect import BLANKS, Dialect
+from recordbeam.formats.text.joining import join_files
 from recordbeam.formats.text.lines import BLANK, HEADER
 from recordbeam.formats.text.reader import Block, TextReader, Top
 from recordbeam.recipe.selection import folded
@@ -96,6 +97,17 @@ class CsvReader(TextReader):
             return last.line + int(last.records.lines[filled[-1]])
         return None
 
+    def read_joined(
+        self, inputs: Sequence[Input], layout: Layout, wanted: Wanted
+    ) -> TableBatch | None:
+        joined = join_files(self, inputs, layout)
+        if not joined or _hides_its_mark(joined.dialect):
+            return None
+        if any(_TOTALS.match(joined.block.text, start) for start in joined.last_rows):
+            return None
+        batch = self.parser(inputs[0], joined.dialect, layout, wanted)(joined.block)
+        return None if batch.doubts else replace(batch, places=joined.places, done=1.0)
+
     def parser(
         self, input: Input, dialect: Dialect, layout: Layout, wanted: Wanted
     ) -> Callable[[Block], TableBatch]:
@@ -154,7 +166,7 @@ class CsvReader(TextReader):
         self, input: Input, dialect: Dialect, layout: Layout, numbers: list[str]
     ) -> Callable[[Block], None]:
         """What refuses a late 1.234 between semicolons, unless the file shows its mark."""
-        if dialect.decimal or dialect.delimiter != ";" or not numbers:
+        if not _hides_its_mark(dialect) or not numbers:
             return lambda block: None
         as_text = Parser(input.shown, dialect, self.recipe, numbers, [], [])
         shown = False
@@ -172,6 +184,11 @@ class CsvReader(TextReader):
                 raise csv_decimals.ambiguous(f"{input.shown}:{batch.lines[unsure[0]]}", unsure[1])
 
         return check
+
+
+def _hides_its_mark(dialect: Dialect) -> bool:
+    """Whether 1.234 could be a thousand and more, for all that the first rows show."""
+    return dialect.delimiter == ";" and not dialect.decimal
 
 
 def _columns(found: Sniffed, top: Top) -> list[Column]:
