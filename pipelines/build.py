@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -14,11 +15,12 @@ from recordbeam.planning.job import Job
 from recordbeam.planning.start import look_at_output
 from recordbeam.recipe.options import Recipe
 from recordbeam.sharding import merge
+from recordbeam.sharding.copying import is_worth_spreading
 from recordbeam.storage.files import Storage
 from recordbeam.summary.result import BuildResult
 
 
-def whole_job(pipeline: Any, job: Job) -> None:
+def whole_job(pipeline: Any, job: Job, spread: bool = False) -> None:
     """The graph that every build runs. A pass that the job does not need adds nothing to it."""
     from recordbeam.transforms import portability
     from recordbeam.transforms.convert import ConvertToRecords, FrameRecordIO
@@ -39,7 +41,7 @@ def whole_job(pipeline: Any, job: Job) -> None:
     files = portability.fused(
         tasks, "Write" >> (ParseShards() | ConvertToRecords() | FrameRecordIO() | WriteShards())
     )
-    files | CheckRows() | MergeSpills(merge.passes(job)) | ArrangeShards() | Publish()
+    files | CheckRows() | MergeSpills(merge.passes(job)) | ArrangeShards() | Publish(spread)
 
 
 def build(
@@ -95,4 +97,5 @@ def _run(
     assert output is not None
     runner = runner or launch.choose_runner(storage, recipe, None)
     job = Job.start(storage, output).with_build(storage, planned)
-    return launch.run(storage, job, planned, runner, whole_job)
+    graph = functools.partial(whole_job, spread=is_worth_spreading(job, planned))
+    return launch.run(storage, job, planned, runner, graph)

@@ -7,9 +7,10 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from recordbeam.dataset.cleanup import files_remain
 from recordbeam.errors import (
     NoInputError,
     RecordbeamError,
@@ -22,6 +23,7 @@ from recordbeam.pipelines.progress import follow
 from recordbeam.planning.job import Job
 from recordbeam.planning.start import Build
 from recordbeam.recipe.options import Recipe
+from recordbeam.sharding.copying import is_worth_spreading, withdraw
 from recordbeam.sharding.publish import Outcome, published_meanwhile, read_outcome
 from recordbeam.storage.credentials import redact
 from recordbeam.storage.files import Storage
@@ -29,6 +31,7 @@ from recordbeam.summary.result import BuildResult
 
 if TYPE_CHECKING:
     from recordbeam.pipelines.runners import Runner
+    from recordbeam.pipelines.runners.base import Graph
 
 _LOOK_SECONDS = 5  # Between two looks for a stored failure.
 _WIND_DOWN_SECONDS = 5  # For local tasks, or a submission, to end after Ctrl-C.
@@ -43,9 +46,10 @@ def choose_runner(storage: Storage, recipe: Recipe, beam_options: Any) -> Runner
 class _Submission:
     """Submits a job and waits for it, on a thread of its own. So Ctrl-C reaches the caller's."""
 
-    def __init__(self, job: Job, runner: Runner, quiet: bool) -> None:
+    def __init__(self, job: Job, runner: Runner, graph: Graph, quiet: bool) -> None:
         self.job = job
         self.runner = runner
+        self.graph = graph
         self.quiet = quiet
         self.crash: BaseException | None = None
         self.ended = threading.Event()
@@ -54,7 +58,7 @@ class _Submission:
 
     def _run(self) -> None:
         try:
-            self.runner.submit(self.job)
+            self.runner.submit(self.job, self.graph)
             if self.runner.announcement and not self.quiet and not self.runner.closed:
                 print(self.runner.announcement, file=sys.stderr, flush=True)
             if not self.runner.detached:
@@ -83,17 +87,14 @@ class _Submission:
         return True
 
 
-def run(
-    storage: Storage, job: Job, build: Build, runner: Runner, graph: Callable[[Any, Job], None]
-) -> BuildResult:
-    recipe = build.plan.recipe
-    runner.graph = graph
+def run(storage: Storage, job: Job, build: Build, runner: Runner, graph: Graph) -> BuildResult:
+    recipe, spread = build.plan.recipe, is_worth_spreading(job, build)
     with job.monitored(storage, retries=runner.retries) as monitor, contextlib.closing(runner):
-        submission = _Submission(job, runner, recipe.quiet)
+        submission = _Submission(job, runner, graph, recipe.quiet)
         try:
             follow(job, submission.wait, remote=not runner.in_process, quiet=recipe.quiet)
         except BaseException:
-            _interrupt(submission, storage)
+            _interrupt(submission, storage, spread)
             raise
         crash = submission.crash
         if runner.detached and not crash:
@@ -104,17 +105,21 @@ def run(
                 f"lost touch with {runner.title}, which may still be running and will then "
                 f"publish by itself. The cause: {_error(crash, runner, storage)}"
             )
-        _clear(job, storage)
+        _clear(job, storage, spread and not outcome)
     if outcome and outcome.result:
-        return outcome.result
+        result = outcome.result
+        if spread and crash:  # While it deleted the leftovers.
+            warning = files_remain(_error(crash, runner, storage))
+            result = replace(result, warnings=[*result.warnings, warning])
+        return result
     if outcome and outcome.failure:
         error = outcome.failure.error()
     else:
         error = monitor.raised or _error(crash, runner, storage)
     if isinstance(error, StorageError | RunnerError | NoInputError):
         # A rival that publishes first also clears away this build's work.
-        if result := published_meanwhile(storage, job, build.provenance.key, recipe.refit):
-            return result
+        if found := published_meanwhile(storage, job, build.provenance.key, recipe.refit):
+            return found
     raise error
 
 
@@ -128,12 +133,14 @@ def _outcome(job: Job) -> Outcome | None:
         raise
 
 
-def _clear(job: Job, storage: Storage) -> None:
+def _clear(job: Job, storage: Storage, may_have_copies: bool) -> None:
+    if may_have_copies:
+        withdraw(job)
     with contextlib.suppress(RecordbeamError):
         job.clear(storage)
 
 
-def _interrupt(submission: _Submission, storage: Storage) -> None:
+def _interrupt(submission: _Submission, storage: Storage, spread: bool) -> None:
     """Stops the workers and cancels the job, and says no more than is known to hold."""
     job, runner = submission.job, submission.runner
     try:
@@ -143,11 +150,11 @@ def _interrupt(submission: _Submission, storage: Storage) -> None:
     if runner.result is None:
         submission.ended.wait(_WIND_DOWN_SECONDS)
     if runner.name == "DirectRunner" or runner.result is None:
-        _clear(job, storage)  # Should it still be submitted, it stops without its files.
+        _clear(job, storage, spread)  # Should it still be submitted, it stops without its files.
         return
     cancelled = _cancel(runner)
     if in_time:
-        _clear(job, storage)
+        _clear(job, storage, spread)
     if not in_time:
         note = "may still publish, or have done so. `recordbeam inspect` shows what is there."
     elif cancelled:

@@ -19,7 +19,9 @@ _DOING = {
     "order": "ordering rows",
     "merge": "merging spills",
     "arrange": "arranging shards",
+    "copy": "copying shards",
     "publish": "publishing",
+    "delete": "deleting leftovers",
 }
 
 

@@ -4,12 +4,15 @@ from typing import Any
 
 import apache_beam as beam
 
+from recordbeam.dataset.output import Output
 from recordbeam.errors import UsageError
 from recordbeam.planning import arguments
 from recordbeam.planning.job import Job
 from recordbeam.planning.start import look_at_output
 from recordbeam.recipe.options import Recipe, flag
 from recordbeam.sharding import merge
+from recordbeam.sharding.copying import is_worth_spreading
+from recordbeam.storage.files import Storage
 from recordbeam.summary.result import BuildResult
 from recordbeam.transforms import portability
 from recordbeam.transforms.convert import ConvertToRecords, FrameRecordIO
@@ -23,6 +26,12 @@ from recordbeam.transforms.write import CheckRows, WriteShards
 def refuse_launcher_options(recipe: Recipe) -> None:
     for name in recipe.given("runner", "workers", "dry_run", "json", "quiet"):
         raise UsageError(f"{flag(name)} does not apply inside a pipeline. Leave it out.")
+
+
+def output_of(storage: Storage, recipe: Recipe) -> Output:
+    output = look_at_output(storage, recipe)
+    assert output is not None  # Only a dry run has none, and that is a launcher's option.
+    return output
 
 
 def task_groups(jobs: beam.PCollection, job: Job) -> beam.PCollection:
@@ -69,8 +78,7 @@ class StartBuild(portability.WithStorage):
     def _apply(self, root: beam.pvalue.PBegin, *, by_hand: bool) -> beam.PCollection:
         require_root(root, self)
         storage, recipe = self._storage, self._recipe
-        output = look_at_output(storage, recipe)
-        assert output is not None
+        output = output_of(storage, recipe)
         build = arguments.plan(storage, recipe, self._tables, output, always=by_hand)
         if isinstance(build, BuildResult):
             return root | portability.Once(build) | beam.Map(log_warnings)
@@ -79,7 +87,7 @@ class StartBuild(portability.WithStorage):
         groups = task_groups(root | portability.Once(job), job)
         if by_hand:
             return groups
-        return written(groups) | FinishBuild(merge.passes(job))
+        return written(groups) | FinishBuild(merge.passes(job), is_worth_spreading(job, build))
 
 
 def require_root(applied_to: Any, transform: beam.PTransform) -> None:
@@ -95,16 +103,18 @@ class FinishBuild(beam.PTransform):
 
     It gives one BuildResult for each build, and logs its warnings. If any row is unaccounted for,
     it publishes nothing, and fails the pipeline. A shuffle may take up to `merge_passes` passes,
-    each of which multiplies by 64 the size that it handles with few requests.
+    each of which multiplies by 32 or more the size that it handles with few requests. `spread` says
+    whether all workers copy and delete files in an object store. By default they do on a cluster.
     """
 
-    def __init__(self, merge_passes: int = 2) -> None:
+    def __init__(self, merge_passes: int = 2, spread: bool | None = None) -> None:
         super().__init__()
         self._passes = merge_passes
+        self._spread = spread
 
     def expand(self, files: beam.PCollection) -> beam.PCollection:
         jobs = files | CheckRows() | MergeSpills(self._passes) | ArrangeShards()
-        return jobs | Publish() | beam.Map(log_warnings)
+        return jobs | Publish(self._spread) | beam.Map(log_warnings)
 
 
 class BuildDataset(StartBuild):

@@ -24,7 +24,7 @@ from recordbeam.storage.files import Storage
 _LOCAL = ("SwitchingDirectRunner", "BundleBasedDirectRunner", "FnApiRunner")
 
 
-def _is_local(pipeline: beam.Pipeline) -> bool:
+def runs_locally(pipeline: beam.Pipeline) -> bool:
     return type(pipeline.runner).__name__ in _LOCAL
 
 
@@ -71,7 +71,7 @@ class Once(beam.PTransform):
             check()
             return 0, None
 
-        if _is_local(root.pipeline):
+        if runs_locally(root.pipeline):
             seed = root | beam.Impulse()
         else:
             seed = root | beam.Create(range(lanes), reshuffle=False)
@@ -91,7 +91,7 @@ class Spread(beam.PTransform):
     """
 
     def expand(self, numbered: beam.PCollection) -> beam.PCollection:
-        if _is_dask(numbered.pipeline) or _is_local(numbered.pipeline):
+        if _is_dask(numbered.pipeline) or runs_locally(numbered.pipeline):
             return numbered | beam.GroupByKey() | beam.FlatMap(_values)
         return numbered | beam.Values() | beam.Reshuffle()
 
@@ -129,10 +129,10 @@ def warn_of_secrets(storage: Storage) -> None:
 
 def lend_secrets(pipeline: beam.Pipeline, job: Job, storage: Storage) -> None:
     """To the workers in this process, for as long as the pipeline exists."""
-    if not _is_local(pipeline):
+    if not runs_locally(pipeline):
         warn_of_secrets(storage)
     held = contextlib.ExitStack()
-    held.enter_context(job.monitored(storage, retries=not _is_local(pipeline)))
+    held.enter_context(job.monitored(storage, retries=not runs_locally(pipeline)))
     weakref.finalize(pipeline, held.close)
 
 

@@ -12,9 +12,9 @@ from recordbeam.planning import collection, ordering, staged_build
 from recordbeam.planning.job import Job
 from recordbeam.planning.stages import Results
 from recordbeam.planning.staging import Stager
-from recordbeam.planning.start import look_at_output
 from recordbeam.recipe.loading import resolve
 from recordbeam.recipe.options import Recipe
+from recordbeam.storage.urls import is_local
 from recordbeam.transforms import build, portability
 from recordbeam.transforms.stages import Gather, RunStage, by_run
 
@@ -60,8 +60,7 @@ class WriteToRecordIO(portability.WithStorage):
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         _require_rows(rows)
         storage = self._storage
-        output = look_at_output(storage, self._recipe)
-        assert output is not None
+        output = build.output_of(storage, self._recipe)
         recipe, specs = collection.prepare(storage, self._recipe, output)
         stages = ("count", "fit") if recipe.stratify else ("fit",)
         job = replace(Job.start(storage, output), stages=stages)
@@ -79,7 +78,8 @@ class WriteToRecordIO(portability.WithStorage):
             jobs |= "OrderRows" >> RunStage(ordering.OrderStage())
         jobs |= "Plan" >> beam.Map(collection.plan, recipe, self._recipe)
         passes = collection.merge_passes(job) if recipe.shuffle else 0
-        return build.written(build.task_groups(jobs, job)) | build.FinishBuild(passes)
+        spread = False if is_local(job.output) else None
+        return build.written(build.task_groups(jobs, job)) | build.FinishBuild(passes, spread)
 
 
 def _require_rows(rows: Any) -> None:

@@ -20,6 +20,8 @@ from recordbeam.storage.files import Storage
 from recordbeam.storage.urls import protocol_of, shown
 from recordbeam.transforms.portability import warn_of_secrets
 
+Graph = Callable[[Any, Job], None]  # Applies a job to a pipeline.
+
 _THIS_MACHINE = re.compile(r"(\w+://)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?/?")
 
 
@@ -35,7 +37,6 @@ class Runner:
     cannot_detach = ""  # The reason.
     closed = False
     retries = True  # Whether it may run a failed task again.
-    graph: Callable[[Any, Job], None]  # Applies the job to a pipeline.
 
     def __init__(self, name: str, options: Any, recipe: Recipe, storage: Storage) -> None:
         self.name = name
@@ -71,14 +72,14 @@ class Runner:
     def beam_runner(self) -> Any:
         return self.name
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Job, graph: Graph) -> None:
         """Some runners return at once, and others when the job has ended."""
         try:
             pipeline = beam.Pipeline(self.beam_runner(), self.options)
         except ValueError as error:
             faults = str(error).partition("\n")[2] or str(error)
             raise UsageError(f"Beam's options: {' '.join(faults.split())}") from None
-        self.graph(pipeline, job)
+        graph(pipeline, job)
         # Beam's check that the graph survives a round trip would only cost time.
         self.result = pipeline.run(test_runner_api=False)
 
@@ -130,7 +131,7 @@ class Staged(Runner):
         cloud.job_name = cloud.job_name or f"recordbeam-{job.run[-12:]}"
         self.job_name: str = cloud.job_name
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Job, graph: Graph) -> None:
         self.name_job(job)
         setup = self.options.view_as(views.SetupOptions)
         image = self.own_image or self.options.view_as(views.WorkerOptions).sdk_container_image
@@ -141,4 +142,4 @@ class Staged(Runner):
                 Path(folder, staging.NAME).write_bytes(staging.source_distribution(self.urls))
                 # First, since the user's own packages may depend on it.
                 setup.extra_packages = [str(Path(folder, staging.NAME)), *packages]
-            super().submit(job)
+            super().submit(job, graph)

@@ -11,7 +11,7 @@ from apache_beam.runners.dask.dask_runner import DaskOptions, DaskRunner
 from recordbeam.errors import RunnerError
 from recordbeam.machine import cores
 from recordbeam.pipelines import staging
-from recordbeam.pipelines.runners.base import Runner, is_this_machine
+from recordbeam.pipelines.runners.base import Graph, Runner, is_this_machine
 from recordbeam.planning.job import Job
 from recordbeam.transforms.portability import version_check
 
@@ -28,7 +28,7 @@ class Dask(Runner):
     def beam_runner(self) -> Any:
         return DaskRunner()
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Job, graph: Graph) -> None:
         own = self._own
         if self.cannot_detach:
             own.address = self.started.enter_context(local(self.workers or cores()))
@@ -37,7 +37,7 @@ class Dask(Runner):
         # Tasks fall into lanes by a hash, so there are spare ones. Each costs scheduling time.
         own.npartitions = own.npartitions or self.workers or min(4 * threads, max(threads, 128))
         own.partition_size = None
-        super().submit(job)
+        super().submit(job, graph)
         self.started.callback(self.result.client.close)
         if self.detached:
             distributed.fire_and_forget(self.result.futures)

@@ -170,8 +170,8 @@ def test_a_late_duplicate_of_a_task_changes_nothing(out, days, versioned):
 def test_the_last_step_may_be_retried_after_it_committed(folder, days, versioned, monkeypatch):
     numbers, results, once = write_days(days, [1, 2]), [], publish._publish
 
-    def twice(job):
-        results.extend([once(job), once(job)])
+    def twice(job, spread):
+        results.extend([once(job, spread), once(job, spread)])
         return results[-1]
 
     monkeypatch.setattr(publish, "_publish", twice)

@@ -9,12 +9,14 @@ import collections
 import contextlib
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from recordbeam.dataset import manifest as manifests
 from recordbeam.dataset import versions
 from recordbeam.dataset.output import (
     JOURNALS,
     VERSION_FILE,
+    Head,
     Output,
     identity,
     is_work,
@@ -78,11 +80,15 @@ def void_versions(storage: Storage, output: Output) -> list[str]:
     return void
 
 
+def _lists_files(name: str) -> bool:
+    return name.startswith(JOURNALS) or basename(name) == manifests.NAME
+
+
 def remove(storage: Storage, url: str, names: list[str]) -> None:
     """Deletes files before the work, and both before what lists them, so a crash loses no track."""
     stages: list[list[str]] = [[], [], []]
     for name in names:
-        if name.startswith(JOURNALS) or basename(name) == manifests.NAME:
+        if _lists_files(name):
             stages[2].append(name)
         else:
             stages[1 if is_work(name) else 0].append(name)
@@ -113,6 +119,11 @@ def _stale_hint(storage: Storage, output: Output) -> bytes | None:
     return None if now == commit.dump() else commit.dump()
 
 
+def _update_hint(storage: Storage, output: Output) -> None:
+    if hint := _stale_hint(storage, output):
+        storage.write(f"{output.url}/latest.json", hint)
+
+
 def _spared(output: Output, leftovers: list[str]) -> list[str]:
     """Warnings of what stays in the folder, though it is no part of the dataset."""
     where, warnings = shown(output.url), []
@@ -137,13 +148,16 @@ def tidy(
     The caller has held the lock since `output` was listed. `kept` is what stays of the cache.
     """
     try:
-        if hint := _stale_hint(storage, output):
-            storage.write(f"{output.url}/latest.json", hint)
+        _update_hint(storage, output)
         leftovers = _leftovers(storage, output, kept, run)
         remove(storage, output.url, leftovers)
     except RecordbeamError as error:
-        return [f"the dataset is published, but old files remain beside it. {error}"]
+        return [files_remain(error)]
     return _spared(output, leftovers)
+
+
+def files_remain(error: RecordbeamError) -> str:
+    return f"the dataset is published, but old files remain beside it. {error}"
 
 
 def repair(storage: Storage, output: Output) -> list[str]:
@@ -153,3 +167,46 @@ def repair(storage: Storage, output: Output) -> list[str]:
             return _spared(output, [])
     with storage.lock(output.url):
         return tidy(storage, Output.listed(storage, output.url))
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Some leftovers of one dataset in an object store, which any worker may delete."""
+
+    names: list[str]
+    base: str  # Stands for that dataset.
+    head: Head
+
+
+def sweeps(
+    storage: Storage, output: Output, kept: Collection[str] | None, run: str, size: int
+) -> list[Sweep]:
+    """The bulk of what `tidy` would delete, `size` files in each. `tidy` must still follow."""
+    _update_hint(storage, output)
+    names = [name for name in _leftovers(storage, output, kept, run) if not _lists_files(name)]
+    base = identity(output.dataset)
+    head = Head.of(output, versioned=bool(output.dataset and output.dataset.commit))
+    return [Sweep(names[start : start + size], base, head) for start in range(0, len(names), size)]
+
+
+def sweep(storage: Storage, url: str, own: Sweep, run: str) -> None:
+    """It may run late, and then deletes nothing: a later build can use the same names again."""
+    # In this order, since a build's documents stay until it has moved the head.
+    if not (_has_contender(storage, url, own.base, run) or own.head.has_moved(storage)):
+        storage.delete(url, own.names)
+
+
+def remove_strays(storage: Storage, url: str, run: str) -> None:
+    """For a run that will not commit. They stay if another run may be about to."""
+    output = Output.listed(storage, url)
+    if output.strays and not _has_contender(storage, url, identity(output.dataset), run):
+        storage.delete(url, output.strays)
+
+
+def _has_contender(storage: Storage, url: str, base: str, run: str) -> bool:
+    """Whether a run other than this one has started on that dataset, and has not ended."""
+    prefix = run_prefix(base)
+    return any(
+        name.startswith(prefix) and basename(name) == "running.json" and not name.startswith(run)
+        for name in storage.tree(f"{url}/_work/runs", prefix)
+    )

@@ -23,6 +23,15 @@ Check = Callable[[], None]
 
 
 @dataclass(frozen=True)
+class Copy:
+    """Both paths are relative to the output folder."""
+
+    source: str
+    target: str
+    bytes: int
+
+
+@dataclass(frozen=True)
 class Committed:
     before: Output
     dataset: Snapshot
@@ -40,20 +49,25 @@ def commit(
     run: str,
     kept: Collection[str] | None,
     check: Check,
+    spread: bool = False,
 ) -> Committed | None:
     """Readers see the old dataset or the new. None if the folder no longer holds `base`.
 
     `sources` says where each file of the manifest is now, relative to the folder. `kept` is what
     stays of the cache, or None for all. `check` runs last before the switch, and may raise.
+    With `spread`, workers have made `copies_ahead` and will tidy. It places only what is missing.
     """
     with storage.lock(url):
         before = Output.look(storage, url, versioned)
         if identity(before.dataset) != base:
             return None
+        copies = _copies(before, manifest, sources, versioned)
+        if spread:
+            copies = [copy for copy in copies if not _has_arrived(before, copy)]
         if versioned:
-            dataset = _publish_version(storage, before, manifest, sources, run, check)
+            dataset = _publish_version(storage, before, manifest, copies, run, check)
         else:
-            dataset = _publish_plain(storage, before, manifest, sources, check)
+            dataset = _publish_plain(storage, before, manifest, copies, check)
         if dataset is None:
             return None
         after = Output.listed(storage, url)
@@ -62,37 +76,81 @@ def commit(
                 f"{shown(url)}: another build replaced files there at the same moment. Run the "
                 "command again, and pass --versioned where builds can overlap."
             )
-        return Committed(before, dataset, tidy(storage, after, kept, run))
+        return Committed(before, dataset, [] if spread else tidy(storage, after, kept, run))
 
 
-def _place(
-    storage: Storage, url: str, prefix: str, entries: list[Entry], sources: dict[str, str]
-) -> None:
-    """Puts each file at the prefix and its path, and checks that it has arrived."""
-    if not entries:
+def copies_ahead(
+    storage: Storage, output: Output, manifest: Manifest, sources: dict[str, str], versioned: bool
+) -> list[Copy]:
+    """Readies the folder, and gives the copies that anyone may then make before the commit.
+
+    Each target is named by its content, so it does no harm to copy twice.
+    """
+    copies = _copies(output, manifest, sources, versioned)
+    if not versioned:
+        _begin_plain(storage, output, manifest)
+        late = _overwritten(output, manifest)
+        copies = [copy for copy in copies if copy.target not in late]
+    return [copy for copy in copies if copy.source != copy.target and not _has_fixed_name(copy)]
+
+
+def make_copy(storage: Storage, url: str, copy: Copy) -> None:
+    source = f"{url}/{copy.source}"
+    try:
+        if copy.source != copy.target:
+            storage.place(source, f"{url}/{copy.target}", copy.bytes)
+    except NoInputError:
+        raise StorageError(
+            f"{shown(source)} was removed before it could be published. Run the command again."
+        ) from None
+
+
+def _copies(
+    output: Output, manifest: Manifest, sources: dict[str, str], versioned: bool
+) -> list[Copy]:
+    prefix = f"versions/{_version_id(output, manifest.dump())}/" if versioned else ""
+    entries = _entries(manifest).values()
+    return [Copy(sources[entry.path], prefix + entry.path, entry.bytes) for entry in entries]
+
+
+def _has_fixed_name(copy: Copy) -> bool:
+    return copy.target.endswith(manifests.SIDE_PATHS)
+
+
+def _has_arrived(output: Output, copy: Copy) -> bool:
+    file = output.files.get(copy.target)
+    return file is not None and file.size == copy.bytes and not _has_fixed_name(copy)
+
+
+def _place(storage: Storage, url: str, prefix: str, copies: list[Copy]) -> None:
+    """Makes the copies, whose targets start with the prefix, and checks that each has arrived."""
+    if not copies:
         return
-
-    def place(entry: Entry) -> None:
-        source, target = f"{url}/{sources[entry.path]}", f"{url}/{prefix}{entry.path}"
-        try:
-            if source != target:
-                storage.place(source, target, entry.bytes)
-        except NoInputError:
-            raise StorageError(
-                f"{shown(source)} was removed before it could be published. Run the command again."
-            ) from None
-
-    storage.each(url, place, entries)
+    storage.each(url, lambda copy: make_copy(storage, url, copy), copies)
     found = storage.tree(f"{url}/{prefix}".rstrip("/"))
-    for entry in entries:
-        if not (file := found.get(entry.path)) or file.size != entry.bytes:
+    for copy in copies:
+        if not (file := found.get(copy.target.removeprefix(prefix))) or file.size != copy.bytes:
             raise StorageError(
-                f"{shown(url)}/{prefix}{entry.path} did not arrive whole. Run the command again."
+                f"{shown(url)}/{copy.target} did not arrive whole. Run the command again."
             )
 
 
 def _entries(manifest: Manifest) -> dict[str, Entry]:
     return {entry.path: entry for entry in manifest.entries()}
+
+
+def _old_entries(output: Output) -> dict[str, Entry]:
+    return _entries(output.dataset.manifest) if output.dataset else {}
+
+
+def _overwritten(output: Output, manifest: Manifest) -> set[str]:
+    """The paths that hold one thing in a plain layout's dataset, and another in the next."""
+    old, new = _old_entries(output), _entries(manifest)
+    return {path for path in new if path in old and old[path].checksum != new[path].checksum}
+
+
+def _version_id(output: Output, manifest: bytes) -> str:
+    return f"{output.next_number:08d}-{manifests.checksum(manifest)[:8]}"
 
 
 def _require_room(storage: Storage, output: Output, manifest: Manifest) -> None:
@@ -118,18 +176,20 @@ def _require_room(storage: Storage, output: Output, manifest: Manifest) -> None:
         )
 
 
+def _begin_plain(storage: Storage, output: Output, manifest: Manifest) -> None:
+    _require_room(storage, output, manifest)
+    write_journal(storage, output.url, [*output.strays, *_old_entries(output), *_entries(manifest)])
+
+
 def _publish_plain(
-    storage: Storage, output: Output, manifest: Manifest, sources: dict[str, str], check: Check
+    storage: Storage, output: Output, manifest: Manifest, copies: list[Copy], check: Check
 ) -> Snapshot:
     url, dataset = output.url, Snapshot(output.url, manifest)
-    _require_room(storage, output, manifest)
-    old = _entries(output.dataset.manifest) if output.dataset else {}
-    new = _entries(manifest)
+    _begin_plain(storage, output, manifest)
     # The old dataset must stay whole up to the switch, so what overwrites a file of it waits.
-    late = {path for path in new if path in old and old[path].checksum != new[path].checksum}
-    write_journal(storage, url, [*output.strays, *old, *new])
+    late = _overwritten(output, manifest)
     try:
-        _place(storage, url, "", [new[path] for path in new if path not in late], sources)
+        _place(storage, url, "", [copy for copy in copies if copy.target not in late])
         # An object store has no lock, so this narrows the race as far as it can be narrowed.
         now = versions.find(storage, url)
         if identity(now) not in (identity(output.dataset), identity(dataset)):
@@ -142,10 +202,10 @@ def _publish_plain(
         if identity(now) != identity(dataset) or identity(output.dataset) == identity(dataset):
             kept = {*output.copies, *(_entries(now.manifest) if now else ())}
             with contextlib.suppress(StorageError):
-                storage.delete(url, [path for path in new if path not in kept])
+                storage.delete(url, [path for path in _entries(manifest) if path not in kept])
             raise
     try:
-        _place(storage, url, "", [new[path] for path in sorted(late)], sources)
+        _place(storage, url, "", [copy for copy in copies if copy.target in late])
     except StorageError as error:
         raise StorageError(
             f"the new records are published, but {listed(sorted(late), 3)} may still be the old "
@@ -158,16 +218,14 @@ def _publish_version(
     storage: Storage,
     output: Output,
     manifest: Manifest,
-    sources: dict[str, str],
+    copies: list[Copy],
     run: str,
     check: Check,
 ) -> Snapshot | None:
     """None if another build took the number first."""
     url, data = output.url, manifest.dump()
-    before = output.dataset and output.dataset.commit
-    number = before.number + 1 if before else 1
-    id = f"{number:08d}-{manifests.checksum(data)[:8]}"
-    _place(storage, url, f"versions/{id}/", [*_entries(manifest).values()], sources)
+    number, id = output.next_number, _version_id(output, data)
+    _place(storage, url, f"versions/{id}/", copies)
     storage.write(f"{url}/versions/{id}/{manifests.NAME}", data)
     commit = Commit(number, id, datetime.now(UTC).isoformat(timespec="seconds"), run)
     check()

@@ -106,6 +106,30 @@ class Output:
         """Of the dataset's files, within the folder."""
         return f"{self.dataset.root}/"[len(self.url) + 1 :] if self.dataset else ""
 
+    @property
+    def next_number(self) -> int:
+        """Of the version that a build would publish here."""
+        return self.dataset.commit.number + 1 if self.dataset and self.dataset.commit else 1
+
+
+@dataclass(frozen=True)
+class Head:
+    """The file that the next commit will write, as it was. One look-up shows whether any has."""
+
+    url: str
+    stamp: str | None  # None if there was no such file.
+
+    @classmethod
+    def of(cls, output: Output, versioned: bool) -> Head:
+        if versioned:
+            return cls(f"{output.url}/{versions.commit_path(output.next_number)}", None)
+        file = output.files.get(manifests.NAME)
+        return cls(f"{output.url}/{manifests.NAME}", file.stamp if file else None)
+
+    def has_moved(self, storage: Storage) -> bool:
+        file = storage.stat(self.url)
+        return (file.stamp if file else None) != self.stamp
+
 
 def is_in_place(storage: Storage, file: File | None, entry: Entry) -> bool:
     """Most names hold their file's checksum. Under a fixed name, only the content can tell."""

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 import json
-from collections.abc import Sequence
 from dataclasses import replace
 
 from recordbeam.dataset import documents, index, parts
 from recordbeam.dataset.manifest import Entry, Manifest, Shard, read_entry
 from recordbeam.features.side_channels import side_channels
 from recordbeam.features.state import State
+from recordbeam.formats.inputs import look_up
 from recordbeam.planning.job import Job
+from recordbeam.planning.parse import require_same
 from recordbeam.planning.start import Provenance
 from recordbeam.sharding import accounting, reuse
 from recordbeam.sharding.record_files import is_keyed_by_id
-from recordbeam.sharding.results import TaskResult
+from recordbeam.sharding.write import Written
 from recordbeam.storage.urls import shown
 from recordbeam.summary.result import Statistics
 from recordbeam.wire.codec import CONTENT_TYPE
@@ -23,16 +25,35 @@ from recordbeam.wire.codec import CONTENT_TYPE
 class Assembly:
     """`sources` maps each path of the manifest to the path that its file has now."""
 
-    def __init__(self, job: Job, provenance: Provenance) -> None:
+    def __init__(self, job: Job) -> None:
         self._storage = job.storage
         self._job = job
-        self._provenance = provenance
+        self._provenance = job.load("provenance", Provenance)
+        self._files = job.load("channels", dict[str, list[Shard]])
+        written = job.load("written", Written)
+        self._results = written.results
         self._reusable = not (job.by_hand or job.plan.recipe.shuffle)
+        self.by_content = self._provenance.by_content
+        self.key = self._content_key() if self.by_content else self._provenance.key
+        self.tasks = written.tasks_run, len(written.results) - written.tasks_run  # Run, reused.
         self.sources: dict[str, str] = {}
 
-    def manifest(self, files: dict[str, list[Shard]], results: Sequence[TaskResult]) -> Manifest:
+    def _content_key(self) -> str:
+        checksums = {name: [file.checksum for file in own] for name, own in self._files.items()}
+        state, counts = documents.dump(self._job.plan.state), accounting.total(self._results)
+        return documents.digest(
+            self._provenance.options, checksums, state, counts.rows_read, counts.rows_rejected
+        )
+
+    def require_same_inputs(self) -> None:
+        now = look_up(self._storage, [file.url for file in self._provenance.files])
+        for file in self._provenance.files:
+            require_same(file, now.get(file.url))
+
+    def manifest(self) -> Manifest:
+        results = self._results
         plan, tally = self._job.plan, accounting.total(results)
-        channels = {name: self._shards(name, own) for name, own in files.items()}
+        channels = {name: self._shards(name, own) for name, own in self._files.items()}
         statistics = Statistics.of(
             tally, plan.state, plan.refitted, plan.warnings, len(results), plan.recipe
         )
@@ -62,7 +83,7 @@ class Assembly:
             channels=channels,
             side_channels=self._side_channels(),
             recipe=self._provenance.options,
-            build_key=self._provenance.key,
+            build_key=self.key,
             meta={name: self._meta(name, data) for name, data in meta.items()},
             rejected=[self._at(reuse.rejected_path(entry), entry) for entry in rejected],
         )
@@ -109,15 +130,16 @@ class Assembly:
         """The keys are a list's ids, if those are unique. Otherwise they count the records."""
         storage, output = self._storage, self._job.output
         if is_keyed_by_id(self._job.plan):
-            texts = [read_entry(storage, output, file.index) for file in files if file.index]
+            indexes = [file.index for file in files if file.index]
+            texts = storage.each(output, lambda own: read_entry(storage, output, own), indexes)
             keys = {key for text in texts for key in text.split()[::2]}
             if len(keys) == sum(file.rows for file in files):
                 return [file.index for file in files]
             self._reusable = False  # The next build could not tell the ids from these keys.
-        stored: list[Entry | None] = []
-        first = 0
-        for file in files:
-            offsets = index.shard_offsets(storage, output, file)
-            stored.append(self._store(index.dump_idx(offsets, first)))
-            first += file.rows
-        return stored
+        firsts = [0, *itertools.accumulate(file.rows for file in files)]
+
+        def counted(number: int) -> Entry | None:
+            offsets = index.shard_offsets(storage, output, files[number])
+            return self._store(index.dump_idx(offsets, firsts[number]))
+
+        return storage.each(output, counted, range(len(files)))
