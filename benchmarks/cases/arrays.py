@@ -89,9 +89,9 @@ def compare_reading(bench, workload, target):
 @case
 def arrays(bench):
     """`rb.write` and `rb.read`."""
-    for workload, target in zip(WORKLOADS, (400, 250, 250), strict=True):
+    for workload, target in zip(WORKLOADS, (400, 250, 400), strict=True):
         yield compare_writing(bench, workload, target)
-    for workload, target in zip(WORKLOADS, (60, 80, 25), strict=True):
+    for workload, target in zip(WORKLOADS, (60, 80, 40), strict=True):
         yield compare_reading(bench, workload, target)
 
 

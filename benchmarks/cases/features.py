@@ -72,6 +72,6 @@ def hashing(bench):
         "Hashing, against FeatureHasher",
         bench.time(lambda: hashed_block(columns, buckets)),
         bench.time(lambda: hasher.transform(tokens)) * rows / len(tokens),
-        15,
+        20,
         "the peer timed on a tenth of the rows, from ready-made strings",
     )

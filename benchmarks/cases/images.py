@@ -93,7 +93,7 @@ def compare_packing(bench, count, size, target):
 def images(bench):
     """Images, against MXNet 1.9.1."""
     yield compare_packing(bench, 2000, (2000, 1500), 1.5)
-    yield compare_packing(bench, 20_000, (500, 375), 0.8)
+    yield compare_packing(bench, 20_000, (500, 375), 1.0)
 
     def timed(python, setup, work, threads=1):
         script = TIMED.format(setup=setup, work=work)
