@@ -17,6 +17,8 @@ from recordbeam.wire import mxnet, mxnet_index
 from recordbeam.wire.rows import Blobs
 from recordbeam.wire.spans import Array, offsets_of
 
+_FLUSH_BYTES = 16 * 2**20
+
 
 def is_keyed_by_id(plan: Plan) -> bool:
     """As in im2rec, the keys of a list's .idx are its ids, by which MXNet finds their labels."""
@@ -38,7 +40,10 @@ class RecordFile(parts.PartFile):
         if self._ids is not None:
             self._ids += [mxnet.parse(record, "a record").id for record in records]
         self.rows += len(records)
+        before = self.bytes
         self.write(records.data)
+        if self.bytes // _FLUSH_BYTES > before // _FLUSH_BYTES:  # It will likely be published.
+            self._upload.start_flush()
 
     def finish(self) -> Shard:
         entry, first = self.close(), int(self._sizes[0][1][0])

@@ -23,6 +23,7 @@ class Upload:
 
     def __init__(self, storage: Storage, near: str) -> None:
         self._storage, self._near = storage, near
+        self._flushing = 0  # Up to this offset.
         with storage.errors(near, "write it"):
             folder = parent(near) if is_local(near) else tempfile.gettempdir()
             self._path = f"{folder}/.{uuid.uuid4().hex}.tmp"
@@ -38,6 +39,14 @@ class Upload:
     def write(self, data: Any) -> int:
         with self._storage.errors(self._near, "write it"):
             return self.file.write(data)
+
+    def start_flush(self) -> None:
+        """Has the system start on what is new, so that making the file durable later is quick."""
+        if is_local(self._near) and hasattr(os, "posix_fadvise"):
+            end = self.file.tell()
+            with contextlib.suppress(OSError):  # It is only advice. Linux keeps unwritten pages.
+                os.posix_fadvise(self.file.fileno(), self._flushing, 0, os.POSIX_FADV_DONTNEED)
+            self._flushing = end
 
     def commit(self, url: str, *, durable: bool = True, exclusive: bool = False) -> None:
         """Gives the file its URL. With `durable`, a local one also outlives a power cut."""
