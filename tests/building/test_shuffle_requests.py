@@ -47,7 +47,7 @@ def shuffled(folder, spills, monkeypatch):
 
 def test_ten_times_the_data_takes_at_most_15_times_the_requests(tmp_path, monkeypatch):
     monkeypatch.setattr(shuffle, "SPILL_BYTES", ROWS * (RECORD_BYTES + shuffle.ROW_OVERHEAD_BYTES))
-    monkeypatch.setattr(shuffle, "WINDOW_BYTES", shuffle.SPILL_BYTES * 3 // 2)
+    monkeypatch.setattr(shuffle, "WINDOW_BYTES", shuffle.SPILL_BYTES * 9 // 8)
     monkeypatch.setattr(merge, "_LOCAL_WAYS", merge.WAYS)  # As in an object store.
     monkeypatch.setattr(merge, "_EXPANSION", 40)  # These records are far larger than their input.
     few, few_passes = shuffled(tmp_path / "few", 200, monkeypatch)

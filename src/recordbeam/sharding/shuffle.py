@@ -21,8 +21,8 @@ from recordbeam.wire.spans import Array, offsets_of, row_of
 BUCKET_BITS = 12
 BUCKETS = 2**BUCKET_BITS
 SPILL_BYTES = 64 * 2**20
-WINDOW_BYTES = 96 * 2**20  # Of a shard, sorted at a time.
-ROW_OVERHEAD_BYTES = 48  # The keys, offsets and sort order that each record needs in memory.
+WINDOW_BYTES = 72 * 2**20  # Of a shard, sorted at a time.
+ROW_OVERHEAD_BYTES = 112  # What a record needs in memory beside itself: keys, offsets and copies.
 _ENTRY = np.dtype([("key", "<u8"), ("size", "<u4")])
 _FENCE_BYTES: int = (BUCKETS + 1) * 16
 

@@ -22,6 +22,7 @@ from recordbeam.formats.text.dialect import Dialect
 from recordbeam.formats.text.lines import BLANK, CONTINUED, Records, find_records
 
 SAMPLE_BYTES = 2**16
+_MOST_ROWS = 2**15  # In a block. A short row takes many times its text in memory.
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,8 @@ class TextReader(Reader):
     ) -> Iterator[bytes]:
         """The lines between two offsets. A stream that cannot seek is all its first task's."""
         size = min(max(BATCH_BYTES, 4096 * len(dialect.names)), 8 * BATCH_BYTES)
+        line_bytes = len(top.sample) // (top.sample.count(b"\n") + 1)
+        size = min(size, _MOST_ROWS * max(line_bytes, 16))
         if stream.seekable() and not task.whole:
             stream.seek(start)
             return lines.line_blocks(stream, task.input.shown, size, max(end - start, 0))
