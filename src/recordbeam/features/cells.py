@@ -121,7 +121,8 @@ def numbers(batch: TableBatch, names: Sequence[str], audit: Audit) -> Array:
         and kinds <= {pa.float64(), pa.float32(), pa.int64(), pa.int32()}
     ):
         whole = table.combine_chunks().to_batches()[0]
-        return np.asarray(whole.to_tensor(null_to_nan=True, row_major=True))
+        # NumPy turns columns into rows faster than Arrow does.
+        return np.ascontiguousarray(whole.to_tensor(null_to_nan=True, row_major=False))
     columns = [
         _as_numbers(plain(column), batch, name, audit, lambda rows: rows)
         for name, column in zip(names, table.columns, strict=True)

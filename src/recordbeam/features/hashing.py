@@ -11,7 +11,7 @@ from recordbeam.features.cells import buffers, is_empty
 from recordbeam.wire.rows import Stack, key_dtype
 from recordbeam.wire.spans import Array, offsets_of
 
-_CACHED_CELLS = 2**17
+_CACHED_CELLS = 2**19
 
 
 def hash_cells(cells: pa.Array, prefix: bytes) -> Array:
@@ -28,36 +28,44 @@ def hash_cells(cells: pa.Array, prefix: bytes) -> Array:
 
 def hashed_block(columns: Mapping[str, pa.Array], buckets: int) -> Stack:
     """Counts at xxh3-64(column name, NUL, cell) modulo `buckets`. An empty cell adds nothing."""
-    count = len(next(iter(columns.values())))
-    step = max(_CACHED_CELLS // len(columns), 1)
-    parts = [
-        _hash_rows({name: cells.slice(start, step) for name, cells in columns.items()}, buckets)
-        for start in range(0, max(count, 1), step)
-    ]
-    return Stack.concat(parts)
+    count, width = len(next(iter(columns.values()))), len(columns)
+    keys = np.empty(count * width, key_dtype(buckets))
+    values = np.ones(count * width, np.float32)
+    lengths = np.empty(count, np.int64)
+    stored = 0
+    step = max(_CACHED_CELLS // width, 1)
+    for start in range(0, count, step):
+        part = {name: cells.slice(start, step) for name, cells in columns.items()}
+        table = _sorted_keys(part, buckets)
+        flat = table.reshape(-1)
+        kept = np.empty(len(flat), bool)
+        np.not_equal(flat[1:], flat[:-1], out=kept[1:])
+        kept[::width] = True
+        if table[:, -1].max() == buckets:
+            kept &= flat != buckets
+        left_out = np.flatnonzero(~kept)
+        # A collision adds to the last key that was kept before it.
+        before = stored + left_out - np.arange(len(left_out)) - 1
+        np.add.at(values, before[flat[left_out] != buckets], 1)
+        lengths[start : start + step] = width - np.bincount(left_out // width, minlength=len(table))
+        end = stored + len(flat) - len(left_out)
+        keys[stored:end] = flat[kept]
+        stored = end
+    return Stack(values[:stored], offsets_of(lengths), keys[:stored], (buckets,))
 
 
-def _hash_rows(columns: Mapping[str, pa.Array], buckets: int) -> Stack:
+def _sorted_keys(columns: Mapping[str, pa.Array], buckets: int) -> Array:
+    """[rows, columns], with each row in order. An empty cell is `buckets`, and so comes last."""
     count = len(next(iter(columns.values())))
     by_column = np.empty((len(columns), count), key_dtype(buckets))
     for own, (name, cells) in zip(by_column, columns.items(), strict=True):
         hashes = hash_cells(cells, name.encode() + b"\0")
-        own[:] = (
-            hashes % np.uint64(buckets)
-            if buckets & (buckets - 1)
-            else hashes & np.uint64(buckets - 1)
-        )
-        own[is_empty(cells)] = buckets  # Sorts last.
+        if buckets & (buckets - 1):
+            hashes %= np.uint64(buckets)
+        else:
+            hashes &= np.uint64(buckets - 1)
+        own[:] = hashes
+        own[is_empty(cells)] = buckets
     table = np.ascontiguousarray(by_column.T)
     table.sort(axis=1)
-    keys = table.reshape(-1)
-    width = len(columns)
-    repeated = np.append(False, keys[1:] == keys[:-1])[: len(keys)]
-    repeated[::width] = False
-    empty = keys == buckets
-    left_out = np.flatnonzero(repeated | empty)
-    values = np.ones(len(keys) - len(left_out), np.float32)
-    # A collision adds to the last key that was kept before it.
-    np.add.at(values, (left_out - np.arange(len(left_out)) - 1)[~empty[left_out]], 1)
-    offsets = offsets_of(width - np.bincount(left_out // width, minlength=count))
-    return Stack(values, offsets, keys[~(repeated | empty)], (buckets,))
+    return table

@@ -57,15 +57,19 @@ class Numbers(Encoder):
             stack = Stack(cells.numbers(batch, self.names, audit))
         else:
             stack = cells.vectors(batch, block, audit)
+        has_steps = block.fill is not None or block.clip is not None or block.log1p or self._scaled
         values = stack.values
+        if not has_steps and self.dtype.kind == "f":
+            with np.errstate(over="ignore"):  # Cast first, since that leaves less to look through.
+                values = values.astype(self.dtype, copy=False)
         ends = (float(values.min()), float(values.max())) if values.size else (0, 0)
         if not np.isfinite(ends).all():
             self._note_missing(stack, audit)
             self._note_infinite(stack, audit)
-        if block.fill is not None or block.clip is not None or block.log1p or self._scaled:
+        if has_steps:
             return self._clean_for_steps(stack, audit)
         if ends[0] > -(2.0**24) and ends[1] < 2.0**24 and self.dtype.kind == "f":
-            return replace(stack, values=values.astype(self.dtype, copy=False))
+            return replace(stack, values=values)
         return self._stored(stack, audit)
 
     def _note_missing(self, stack: Stack, audit: Audit) -> None:

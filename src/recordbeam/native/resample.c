@@ -12,21 +12,30 @@ static int fits(Axis *axis, int64_t length) {
     return axis->taps > 0;
 }
 
+/* Adds three rows at a time to `sums`, which is all that it usually takes. */
 static void mix_rows(const uint8_t *pixels, int64_t size, const Axis *down, int64_t y,
                      uint16_t *sums) {
-    const uint8_t *row = pixels + size * item(&down->firsts, y);
+    const uint8_t *first = pixels + size * item(&down->firsts, y);
     for (int64_t i = 0; i < size; i++) sums[i] = 128;
-    for (int64_t tap = 0; tap < down->taps; tap++, row += size) {
-        uint16_t weight = (uint16_t)item(&down->weights, y * down->taps + tap);
-        for (int64_t i = 0; i < size; i++) sums[i] += (uint16_t)((unsigned)weight * row[i]);
+    for (int64_t tap = 0; tap < down->taps; tap += 3) {
+        const uint8_t *rows[3] = {first, first, first};
+        uint16_t weights[3] = {0, 0, 0};
+        for (int k = 0; k < 3 && tap + k < down->taps; k++) {
+            rows[k] += size * (tap + k);
+            weights[k] = (uint16_t)item(&down->weights, y * down->taps + tap + k);
+        }
+        for (int64_t i = 0; i < size; i++)
+            sums[i] += (uint16_t)((unsigned)weights[0] * rows[0][i] + (unsigned)weights[1] * rows[1][i]
+                                  + (unsigned)weights[2] * rows[2][i]);
     }
     for (int64_t i = 0; i < size; i++) sums[i] >>= 8;
 }
 
 /* One multiplication weighs all four channels, which have 16 bits each. */
-static void mix_columns(const uint16_t *sums, const Axis *across, uint8_t *out) {
+static inline void mix_columns(const uint16_t *sums, const Axis *across, int64_t taps,
+                               uint8_t *out) {
     const uint8_t *firsts = across->firsts.buf, *weight = across->weights.buf;
-    for (int64_t x = 0, count = across->count, taps = across->taps; x < count; x++) {
+    for (int64_t x = 0, count = across->count; x < count; x++) {
         const uint8_t *pixel = (const uint8_t *)sums + 8 * load64(firsts + 8 * x);
         uint64_t sum = 0x0080008000800080;
         for (int64_t tap = 0; tap < taps; tap++, weight += 8)
@@ -52,7 +61,10 @@ PyObject *resample(PyObject *self, PyObject *args) {
     Py_BEGIN_ALLOW_THREADS
     for (int64_t y = 0; sums && y < down.count; y++) {
         mix_rows(pixels.buf, 4 * (int64_t)width, &down, y, sums);
-        mix_columns(sums, &across, (uint8_t *)out.buf + 4 * across.count * y);
+        uint8_t *row = (uint8_t *)out.buf + 4 * across.count * y;
+        if (across.taps == 3) mix_columns(sums, &across, 3, row); /* Compilers unroll these two. */
+        else if (across.taps == 4) mix_columns(sums, &across, 4, row);
+        else mix_columns(sums, &across, across.taps, row);
     }
     Py_END_ALLOW_THREADS
     Py_buffer *held[] = {&pixels, &down.firsts, &down.weights, &across.firsts, &across.weights, &out};
