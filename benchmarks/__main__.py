@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="cases:\n" + "\n".join(f"  {name:14}{title(name)}" for name in CASES),
+        epilog="cases:\n" + "\n".join(f"  {name:21}{title(name)}" for name in CASES),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -41,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     work = Path(tempfile.gettempdir(), "recordbeam-benchmarks")
     add("--work", type=Path, default=work, help=f"for inputs and outputs (default: {work})")
     add("--results", type=Path, help="JSON file to add to (default: results.json in --work)")
-    add("--publish", action="store_true", help="run nothing; put the results in the docs")
+    add("--publish", action="store_true", help="run nothing; write benchmarks/results.md")
     arguments = parser.parse_args()
     if unknown := sorted(set(arguments.cases) - set(CASES)):
         parser.error(f"no case {', '.join(unknown)}. Choose from {', '.join(CASES)}.")
@@ -103,7 +103,7 @@ def main() -> int:
     arguments = parse_arguments()
     results = json.loads(arguments.results.read_text()) if arguments.results.exists() else {}
     if arguments.publish:
-        page.publish([results[name] for name in CASES if name in results], ROOT / "docs")
+        page.publish([results[name] for name in CASES if name in results], ROOT / "benchmarks")
         return 0
     prepare()
     work, failed = arguments.work.resolve(), []
@@ -122,9 +122,9 @@ def main() -> int:
             traceback.print_exc()
             failed.append(name)
         arguments.results.write_text(json.dumps(results, indent=1) + "\n")
-    print(
-        f"\nResults are in {arguments.results}." + (f" Failed: {', '.join(failed)}." * bool(failed))
-    )
+    print(f"\nResults are in {arguments.results}.")
+    if failed:
+        print(f"Failed: {', '.join(failed)}.")
     return bool(failed)
 
 

@@ -1,4 +1,4 @@
-"""The tables and the chart of docs/performance.md, from the results."""
+"""The tables and the chart of results.md, from the results."""
 
 import html
 import math
@@ -6,15 +6,13 @@ from pathlib import Path
 
 from benchmarks.harness import Figure
 
-START, END = "<!-- figures -->", "<!-- end of figures -->"
+HEAD = "# Results\n\n`make bench ARGS=--publish` writes this page. [The method](README.md) is beside it."
 
 
-def publish(results: list[dict], docs: Path) -> None:
-    page = docs / "performance.md"
-    before, rest = page.read_text().split(START)
-    page.write_text(f"{before}{START}\n\n{tables(results)}\n\n{END}{rest.split(END)[1]}")
+def publish(results: list[dict], folder: Path) -> None:
+    (folder / "results.md").write_text(f"{HEAD}\n\n{tables(results)}\n")
     speedups = [f for r in results for f in figures(r) if f.unit == "×" and f.at_least is not None]
-    (docs / "performance.svg").write_text(chart(speedups))
+    (folder / "results.svg").write_text(chart(speedups))
 
 
 def figures(result: dict) -> list[Figure]:
@@ -32,9 +30,9 @@ def described(conditions: dict) -> str:
 def tables(results: list[dict]) -> str:
     where = [described(result["conditions"]) for result in results]
     usual = max(where, key=where.count)
-    lines = [usual, "", "![Speed-ups and their targets](performance.svg)"]
+    lines = [usual, "", "![Speed-ups and their targets](results.svg)"]
     for result, own in zip(results, where, strict=True):
-        lines += ["", f"### {result['title']}", "", *([own, ""] if own != usual else [])]
+        lines += ["", f"## {result['title']}", "", *([own, ""] if own != usual else [])]
         lines += ["| Figure | Measured | Target | | Detail |", "|---|--:|--:|---|---|"]
         for f in figures(result):
             verdict = "**missed**" if f.verdict == "missed" else f.verdict

@@ -69,9 +69,9 @@ def ten_times(bench):
         yield Figure(f"Peak memory, {workload.name}, tenfold", ours.peak_mb, "MB", at_most=1000)
 
 
-def one_row_build(bench):
+def one_row_build(bench, *options):
     (bench.scratch / "tiny.csv").write_text("label,x\n1,2\n")
-    return bench.build("tiny.csv", *NARROW.options)
+    return bench.build("tiny.csv", *NARROW.options, *options)
 
 
 @case
@@ -126,15 +126,16 @@ def binary(bench):
 @case
 def workers(bench):
     """A second worker, on ten times the narrow workload."""
-    (bench.scratch / "tiny.csv").write_text("label,x\n1,2\n")
     seconds = []
     for count in (1, 2):
-        start_up = bench.build("tiny.csv", *NARROW.options, "--workers", count).seconds
+        start_up = one_row_build(bench, "--workers", count).seconds
         run = checked_build(bench, NARROW, "--workers", count, times=10, repeat=1)
         if run.seconds < 1.5 * start_up:
             raise Skipped("at this scale, the build is mostly start-up")
         seconds.append(run.seconds - start_up)
-    note = "start-up excluded" + ("; the target is for builds of 20 s or more" * (seconds[0] < 20))
+    note = "start-up excluded"
+    if seconds[0] < 20:
+        note += "; the target is for builds of 20 s or more"
     yield speedup("Two workers, against one", seconds[1], seconds[0], 1.5, note)
 
 
@@ -172,7 +173,8 @@ def nightly(bench):
     rows = 31 * len(day) * bench.scaled(NARROW.rows // PARTS)
     require_equal("the rows", added.json["channels"]["train"]["rows"], rows)
     note = f"{added.seconds:.3g} s against {full.seconds:.3g} s"
-    note += "; the target is for a minute or more of work" * (full.seconds < 60)
+    if full.seconds < 60:
+        note += "; the target is for a minute or more of work"
     share = 100 * added.seconds / full.seconds
     yield Figure("Adding a day, against the full build", share, "%", at_most=15, note=note)
     idle = bench.run(*again)

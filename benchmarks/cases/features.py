@@ -7,7 +7,7 @@ from pyarrow import csv
 
 import recordbeam as rb
 from benchmarks import peers
-from benchmarks.harness import case, require_equal, speedup
+from benchmarks.harness import Figure, case, require_equal, speedup
 
 
 def fingerprint(users, movies, liked) -> tuple[int, int]:
@@ -43,9 +43,10 @@ def ratings(bench):
         ours.seconds,
         peers.scaled_seconds(peer, 20),
         20,
-        f"the SDK timed on a twentieth of the rows; peak {ours.peak_mb:.0f} MB against "
-        f"{peer.peak_mb:.0f} MB",
+        "the SDK timed on a twentieth of the rows",
     )
+    note = f"the peer takes {peer.peak_mb:,.0f} MB"
+    yield Figure("Peak memory, ratings", ours.peak_mb, "MB", at_most=500, note=note)
 
 
 @case

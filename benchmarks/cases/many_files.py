@@ -1,0 +1,53 @@
+"""Inputs of very many files."""
+
+import os
+import sys
+
+from benchmarks.cases.shapes import LABEL, tiny_files
+from benchmarks.harness import Figure, case, require_equal, speedup
+from benchmarks.workloads import digest
+
+# All that a build does before its workers get their tasks.
+PLAN = """
+import json, sys, time
+from recordbeam.planning import arguments, stages
+from recordbeam.planning.job import Job
+from recordbeam.planning.start import look_at_output
+from recordbeam.sharding.write import WriteStage
+start = time.perf_counter()
+options = {"inputs": sys.argv[1], "output": "out", "label": "label"}
+recipe, storage, tables = arguments.check(None, None, options)
+output = look_at_output(storage, recipe)
+job = Job.start(storage, output).with_build(storage, arguments.plan(storage, recipe, tables, output))
+tasks = [keyed.task for group in stages.hand_out(job, WriteStage()) for keyed in group.tasks]
+files = sum(len(task.inputs) for task in tasks)
+print(json.dumps({"seconds": time.perf_counter() - start, "tasks": len(tasks), "files": files}))
+"""
+
+
+@case
+def tiny(bench):
+    """50,000 files of four rows."""
+    tiny_files(bench, bench.fresh("input"), 4)
+    ours = bench.build("input", *LABEL)
+    shards = digest(bench.shards())
+    alone = bench.build("input", *LABEL, "--task-size", "32MB", repeat=1)
+    require_equal("the shards", digest(bench.shards()), shards)
+    yield speedup("Tiny files, against a task for each", ours.seconds, alone.seconds, 5)
+    yield Figure("Peak memory, tiny files", ours.peak_mb, "MB", at_most=500)
+
+
+@case
+def million(bench):
+    """Planning a build of a million tiny files on a disk."""
+    source, folders = bench.fresh("input"), bench.scaled(1000)
+    for number in range(folders):
+        (folder := source / f"{number:04}").mkdir()
+        (folder / "000.csv").write_text("label,a\n1,2\n")
+        for name in range(1, 1000):
+            os.link(folder / "000.csv", folder / f"{name:03}.csv")
+    run = bench.run(sys.executable, "-c", PLAN, source, repeat=1, fresh="out")
+    require_equal("the planned files", run.json["files"], 1000 * folders)
+    note = f"listing included; {run.json['tasks']:,} tasks"
+    yield Figure("Planning a million files", run.json["seconds"], "s", note=note)
+    yield Figure("Peak memory, planning a million files", run.peak_mb, "MB")
