@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.harness import Figure
 
-HEAD = "# Results\n\n`make bench ARGS=--publish` writes this page. [The method](README.md) is beside it."
+HEAD = "# Results\n\n`make bench ARGS=--publish` writes this page. See [the method](README.md)."
 
 
 def publish(results: list[dict], folder: Path) -> None:

@@ -18,7 +18,8 @@ start = time.perf_counter()
 options = {"inputs": sys.argv[1], "output": "out", "label": "label"}
 recipe, storage, tables = arguments.check(None, None, options)
 output = look_at_output(storage, recipe)
-job = Job.start(storage, output).with_build(storage, arguments.plan(storage, recipe, tables, output))
+build = arguments.plan(storage, recipe, tables, output)
+job = Job.start(storage, output).with_build(storage, build)
 tasks = [keyed.task for group in stages.hand_out(job, WriteStage()) for keyed in group.tasks]
 files = sum(len(task.inputs) for task in tasks)
 print(json.dumps({"seconds": time.perf_counter() - start, "tasks": len(tasks), "files": files}))

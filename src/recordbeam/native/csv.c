@@ -56,6 +56,27 @@ PyObject *scan_csv(PyObject *self, PyObject *args) {
                          (long long)line, PyBool_FromLong(quoted));
 }
 
+/* Returns the start of the next line, or NULL. */
+static Text parse_row(Text p, Text end, int delimiter, int quote, const uint8_t *slots,
+                      int64_t fields, uint8_t *row) {
+    for (int64_t i = 0;; i++, p++) {
+        int64_t slot = (int64_t)load64(slots + 8 * i);
+        if (slot < 0) {
+            while (*p != delimiter && *p != quote && !is_break(*p)) p++;
+        } else {
+            double value = NAN;
+            /* A lone digit, as most zeros are. After the last line break stands the bytes' NUL. */
+            if (p[1] == delimiter && is_digit(*p)) value = *p++ - '0';
+            else if (*p != delimiter && !is_break(*p) && !(p = number(p, end, &value))) return NULL;
+            memcpy(row + 8 * slot, &value, 8);
+        }
+        if (i + 1 == fields) break;
+        if (*p != delimiter) return NULL;
+    }
+    if (!is_break(*p)) return NULL;
+    return p + 1 + (*p == '\r' && p + 1 < end && p[1] == '\n');
+}
+
 /* parse_numbers(text, delimiter, quote, slots, out) -> whether it could fill `out`.
  * For lines of plain numbers only; pyarrow takes all else. The int64 `slots` give each field's
  * column in the float64 rows of `out`, or -1 to skip it. An empty field is NaN. */
@@ -70,22 +91,11 @@ PyObject *parse_numbers(PyObject *self, PyObject *args) {
     int64_t fields = slots.len / 8, width = 0;
     for (int64_t i = 0; i < fields; i++) width += item(&slots, i) >= 0;
     int ok = width && size && is_break(end[-1]) && !is_break((uint8_t)delimiter);
+    for (int64_t i = 0; i < fields; i++) ok = ok && item(&slots, i) < width;
     Py_BEGIN_ALLOW_THREADS
     for (; ok && p < end; row += 8 * width) {
-        ok = full - row >= 8 * width;
-        for (int64_t i = 0; ok && i < fields; i++, p++) {
-            int64_t slot = item(&slots, i);
-            if (slot < 0) {
-                while (*p != delimiter && *p != quote && !is_break(*p)) p++;
-            } else {
-                double value = NAN;
-                if (*p != delimiter && !is_break(*p)) p = number(p, end, &value);
-                if (!(ok = p && slot < width)) break;
-                memcpy(row + 8 * slot, &value, 8);
-            }
-            ok = i + 1 < fields ? *p == delimiter : is_break(*p);
-        }
-        if (ok && p < end && p[-1] == '\r' && *p == '\n') p++;
+        ok = full - row >= 8 * width
+            && (p = parse_row(p, end, delimiter, quote, slots.buf, fields, row));
     }
     Py_END_ALLOW_THREADS
     ok = ok && row == full;

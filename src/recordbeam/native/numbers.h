@@ -33,13 +33,14 @@ static inline Text many_digits(Text p, Text end, uint64_t *value) {
     return digits(p, value);
 }
 
+static const double TENS[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                              1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                              1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+
 /* mantissa x 10^exponent, correctly rounded. */
 static inline double scale(uint64_t mantissa, int exponent) {
-    static const double tens[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                  1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-                                  1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
     if (mantissa <= 1ULL << 53 && abs(exponent) <= 22) /* Both are exact, so it rounds once. */
-        return exponent < 0 ? (double)mantissa / tens[-exponent] : (double)mantissa * tens[exponent];
+        return exponent < 0 ? (double)mantissa / TENS[-exponent] : (double)mantissa * TENS[exponent];
 #ifdef __SIZEOF_INT128__
     if (mantissa && exponent < 0 && exponent >= -27) { /* 5^27 fits 63 bits. */
         uint64_t fives = 1;
@@ -54,17 +55,12 @@ static inline double scale(uint64_t mantissa, int exponent) {
     return strtod(spelled, NULL);
 }
 
-/* Returns the end of the number, or NULL if it is none, or too unusual. */
-static inline Text number(Text p, Text end, double *value) {
+static Text any_number(Text p, Text end, double *value) {
     int negative = *p == '-';
     uint64_t mantissa = 0, power = 0;
     Text first = p + (negative | (*p == '+'));
     p = digits(first, &mantissa);
     int64_t count = p - first, exponent = 0;
-    if (*p != '.' && (*p | 32) != 'e' && count > 0 && count < 16) { /* A small whole number. */
-        *value = (double)(int64_t)mantissa * (1 - 2 * negative);
-        return p;
-    }
     if (*p == '.') {
         Text fraction = p + 1;
         p = many_digits(fraction, end, &mantissa);
@@ -86,4 +82,18 @@ static inline Text number(Text p, Text end, double *value) {
     double magnitude = scale(mantissa, (int)exponent);
     *value = magnitude * (1 - 2 * negative);
     return isinf(magnitude) ? NULL : p;
+}
+
+/* Returns the end of the number, or NULL if it is none, or too unusual. */
+static inline Text number(Text p, Text end, double *value) {
+    static const double signs[] = {1, -1};
+    int negative = *p == '-';
+    uint64_t mantissa = 0;
+    Text first = p + negative, point = digits(first, &mantissa), after = point;
+    if (*point == '.') after = many_digits(point + 1, end, &mantissa);
+    int is_short = point > first && after - first <= 15 && (*after | 32) != 'e';
+    if (!is_short) return any_number(p, end, value);
+    *value = (double)(int64_t)mantissa * signs[negative];
+    if (after != point) *value /= TENS[after - point - 1];
+    return after;
 }
