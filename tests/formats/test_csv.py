@@ -55,6 +55,14 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, name, task_si
     assert (x.tolist(), y.tolist()) == (X, Y)
 
 
+@pytest.mark.parametrize("header", ["a;y\n", ""])
+def test_a_column_of_typeset_minus_signs_holds_numbers(tmp_path, header):
+    path = saved(tmp_path / "a.csv", f"{header}\u22121,5;0\n\u22122;1\n")
+    assert load(path, label="y" if header else "1")[0].tolist() == [[-1.5], [-2]]
+    with pytest.raises(rb.UsageError, match="decimal mark or a thousands separator"):
+        load(saved(path, "a;y\n\u22121.234;0\n"), label="y")
+
+
 def test_each_file_has_its_own_dialect_and_column_order(tmp_path):
     for i, content in enumerate(
         [*AS_SAVED.values(), "y,price,size\n0,2.5,1\n1,-4.25,30\n0,1234.5,5\n"]

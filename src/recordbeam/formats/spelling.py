@@ -10,7 +10,7 @@ BOOLEANS = ("false", "true")
 NUMBER = r"^[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
 SPARK_TEXT = r"\(\d+,\[[\d,]*\],\["  # How Spark prints a sparse vector.
 _EITHER_MARK = re.compile(
-    r"[-+]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity"
+    r"[-+\u2212]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity"
     r"|[0-9]{1,3}([.,' \u00a0\u202f][0-9]{3})+([.,][0-9]+)?)"
 )
 

@@ -13,7 +13,8 @@ from recordbeam.errors import UsageError
 from recordbeam.formats.spelling import cell_kind
 from recordbeam.formats.text.csv_sample import Row
 
-_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_SIGN = "[-+\u2212]?"
+_THOUSANDS = _SIGN + r"[1-9]\d{0,2}[.,]\d{3}"
 _MAYBE_THOUSANDS = re.compile(rb"\.\d{3}(?!\d)")
 _POINTED_CELL = re.compile(
     rb'(?<![^;\r\n])[ "]*+([-+]?\d*+\.\d++(?:[eE][-+]?\d+)?)[ "]*+(?![^;\r\n])'
@@ -59,7 +60,7 @@ def first_ambiguous(cells: pa.Table) -> tuple[int, str] | None:
     """The row and the text of the first cell that is like 1.234."""
     found = []
     for column in cells.columns:
-        alike = pc.match_substring_regex(column, r"^\s*[-+]?[1-9]\d{0,2}\.\d{3}\s*$")
+        alike = pc.match_substring_regex(column, rf"^\s*{_SIGN}" + r"[1-9]\d{0,2}\.\d{3}\s*$")
         if (row := pc.index(alike, True).as_py()) >= 0:
             found.append((row, column[row].as_py()))
     return min(found, default=None)
