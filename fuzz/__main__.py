@@ -75,6 +75,7 @@ def report(process: multiprocessing.Process) -> bool:
     printed = (WORK / f"{process.name}.log").read_text(errors="replace")
     done = re.search(r"#(\d+)\s+DONE +cov: ", printed)  # Without coverage, it learns nothing.
     if process.exitcode or not done:
+        printed = re.sub(r"(?m)^ +#([2-9]\d|\d{3}) .*\n", "", printed)  # The depths of the stack.
         print(f"{process.name} failed:\n{printed[-6000:]}", flush=True)
         return False
     print(f"{process.name}: {int(done[1]):,} inputs, no finding", flush=True)

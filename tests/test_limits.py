@@ -8,6 +8,7 @@ import os
 import struct
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 import zlib
 
@@ -17,7 +18,8 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import sparse
 
-from loading import build, saved
+import recordbeam as rb
+from loading import build, load, saved
 from pictures import MAGIC, encoded, pixels
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
@@ -227,3 +229,15 @@ def test_a_manifest_cannot_name_a_file_outside_its_dataset(cli, tmp_path, path, 
     for command in (rebuild, ["head", "out"], *[["prune", "out", "--keep", "1"]] * versioned):
         assert "manifest.json: damaged" in cli(*command, code=3).stderr
     assert mine.read_text() == "mine"
+
+
+def test_a_length_in_an_arrow_stream_reserves_no_more_than_the_file(tmp_path):
+    path = saved(tmp_path / "a.arrow", b"\xff\xff\xff\xff" + (2**30).to_bytes(4, "little") * 9)
+    tracemalloc.start()
+    try:
+        with pytest.raises(rb.DataError, match="cannot read it as Arrow IPC"):
+            load(path, no_label=True)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 2**28

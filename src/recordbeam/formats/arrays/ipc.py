@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -24,13 +25,15 @@ class IpcReader(TypedTableReader):
     def _open(self, input: Input) -> Iterator[Iterator[pa.RecordBatch]]:
         with open_stream(self.storage, input.file) as raw, seekable(raw) as stream:
             is_file = stream.read(6) == b"ARROW1"
+            size = stream.seek(0, os.SEEK_END)
             stream.seek(0)
             try:
                 if is_file:
                     file = pa.ipc.open_file(stream)
                     yield _checked(input, map(file.get_batch, range(file.num_record_batches)))
-                else:
-                    yield _checked(input, pa.ipc.open_stream(stream))
+                else:  # Given its size, Arrow does not reserve what a damaged length asks for.
+                    bounded = pa.PythonFile(stream, "r").get_stream(0, size)
+                    yield _checked(input, pa.ipc.open_stream(bounded))
             except (pa.ArrowException, OSError, UnicodeError, MemoryError) as error:
                 reason = str(error).partition("\n")[0].rstrip(".")
                 raise DataError(
