@@ -1,1 +1,1 @@
-"""Speed and memory, beside the peers in the same run. docs/performance.md has the method."""
+"""Speed and memory, beside the peers in the same run. README.md here has the method."""
