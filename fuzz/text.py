@@ -43,6 +43,8 @@ def parse_libsvm(data: bytes) -> Iterator[object]:
         yield found.faults, found.line_count, found.pairs.keys.tolist()
         yield [repr(a.tolist()) for a in (found.lines, found.flags, found.qids, found.weights)]
         yield [repr((s.values.tolist(), s.offsets.tolist())) for s in (found.labels, found.pairs)]
+        ends = parse_lines(data, weights=weights, ends_only=True).pairs.keys
+        yield int(ends.min(initial=2**62)), int(ends.max(initial=0))
 
 
 def check_hashes(data: bytes) -> None:

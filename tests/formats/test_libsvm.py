@@ -120,6 +120,13 @@ def test_the_c_parser_equals_the_plain_one(content, weights):
         assert fast == parse()
 
 
+def test_the_scan_finds_the_least_and_greatest_index_anywhere_in_a_line():
+    text = b"1 5:1 90:1 2:1 7:1\n0\n1 3:1\n1 4:1 8:1 500:x\n0 6:1 7:1 8:1 9:1\n"
+    pairs = parse_lines(text, weights=True, ends_only=True).pairs
+    rows = [keys.tolist() for keys in np.split(pairs.keys, pairs.offsets[1:-1])]
+    assert [keys[:1] + keys[-1:] for keys in rows] == [[2, 90], [], [3, 3], [], [6, 9]]
+
+
 def test_numbers_are_rounded_as_python_rounds_them():
     rng = np.random.default_rng(2)
     texts = [

@@ -92,6 +92,8 @@ def is_deep(image: Image.Image, data: bytes) -> bool:
     """Whether it has 16 bits a channel, which Pillow does not tell of colour images."""
     if image.format == "PNG":
         return data[24] == 16
+    if image.format == "JPEG":
+        return False
     bits = getattr(image, "tag_v2", {}).get(_BITS, ())
     return image.mode.startswith("I") or 16 in np.atleast_1d(bits)
 

@@ -41,6 +41,7 @@ static inline int32_t extra_bytes(int32_t v) {
 }
 
 /* The usual items, int32s below 2^28, take a loop without branches, which compilers vectorise. */
+WIDE_VECTORS
 static int64_t varints_size(const uint8_t *items, int size, const Size *z, int *small) {
     *small = 0;
     if (size == 4 && z->count <= MAX_PAYLOAD) {
@@ -75,6 +76,7 @@ static inline uint8_t *put_bytes(uint8_t *p, const void *bytes, int64_t length) 
 
 /* Writes at most SLACK bytes past `length`, even if another thread changes the items. */
 enum { CHUNK = 64, SLACK = 4 * CHUNK };
+WIDE_VECTORS
 static uint8_t *put_varints(uint8_t *p, int64_t length, const uint8_t *items, int size,
                             const Size *z, int small) {
     uint8_t *end = p + length;

@@ -78,14 +78,22 @@ static Text parse_line(Text line, Text p, Text end, int weights, Rows *r) {
     return sorted || sort_pairs(r, first) ? p : NULL;
 }
 
-/* parse_libsvm(text, weights) -> (rows, labels, indices, values, line count).
+/* Of the pairs from `first` on, keeps those with the least and the greatest index. */
+static void keep_ends(Rows *r, size_t first) {
+    if (r->indices.failed || r->values.failed || r->indices.count <= first + 2) return;
+    r->indices.items[first + 1] = r->indices.items[r->indices.count - 1];
+    r->values.items[first + 1] = r->values.items[r->values.count - 1];
+    r->indices.count = r->values.count = first + 2;
+}
+
+/* parse_libsvm(text, weights, ends_only) -> (rows, labels, indices, values, line count).
  * `rows` has, for each line that holds one: the lines before it, its offset, its flags, the ends
  * of its labels and of its pairs, its qid and its weight (a double). With `weights`, a pair that
  * opens a line is label:weight. */
 PyObject *parse_libsvm(PyObject *self, PyObject *args) {
     PyObject *bytes; /* Immutable, so the final line break stays. */
-    int weights;
-    if (!PyArg_ParseTuple(args, "Sp", &bytes, &weights)) return NULL;
+    int weights, ends_only;
+    if (!PyArg_ParseTuple(args, "Spp", &bytes, &weights, &ends_only)) return NULL;
     Py_ssize_t size = PyBytes_Size(bytes);
     Text base = (Text)PyBytes_AsString(bytes), end = base + size;
     if (size && !is_break(end[-1])) return PyErr_Format(PyExc_ValueError, "no final line break");
@@ -107,6 +115,7 @@ PyObject *parse_libsvm(PyObject *self, PyObject *args) {
                 r.flags = UNUSUAL;
                 p = start;
             }
+            if (ends_only) keep_ends(&r, indices);
             int64_t facts[] = {line, start - base, r.flags, (int64_t)r.labels.count,
                                (int64_t)r.indices.count, r.qid};
             for (int i = 0; i < 6; i++) push(&rows, facts[i]);

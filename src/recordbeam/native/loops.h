@@ -10,6 +10,13 @@
 #error "big-endian hosts use the reference path"
 #endif
 
+/* Compiles a loop twice. The loader picks the form with wider vectors where the CPU has them. */
+#if defined(__x86_64__) && defined(__GLIBC__) && __GNUC__ >= 6
+#define WIDE_VECTORS __attribute__((target_clones("avx2", "default")))
+#else
+#define WIDE_VECTORS
+#endif
+
 #define MAGIC 0xCED7230Au
 #define MAX_PAYLOAD ((1 << 29) - 1)
 

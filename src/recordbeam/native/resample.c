@@ -13,6 +13,7 @@ static int fits(Axis *axis, int64_t length) {
 }
 
 /* Adds three rows at a time to `sums`, which is all that it usually takes. */
+WIDE_VECTORS
 static void mix_rows(const uint8_t *pixels, int64_t size, const Axis *down, int64_t y,
                      uint16_t *sums) {
     const uint8_t *first = pixels + size * item(&down->firsts, y);

@@ -32,7 +32,7 @@ class LibsvmReader(TextReader):
         found: list[dict[str, int]] = []
         rows = line_count = 0
         for text in blocks:
-            parsed = parse_lines(text, weights=not self.recipe.no_label)
+            parsed = parse_lines(text, weights=not self.recipe.no_label, ends_only=True)
             rows = rows + len(parsed.lines)
             line_count = line_count + parsed.line_count
             labels = np.delete(np.diff(parsed.labels.bounds()), list(parsed.faults))

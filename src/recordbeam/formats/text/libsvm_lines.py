@@ -46,11 +46,14 @@ class _BadLineError(Exception):
     pass
 
 
-def parse_lines(text: bytes, *, weights: bool) -> Lines:
-    """With `weights`, a pair at the very start of a line is label:weight, and not a feature."""
+def parse_lines(text: bytes, *, weights: bool, ends_only: bool = False) -> Lines:
+    """With `weights`, a pair at the very start of a line is label:weight, and not a feature.
+
+    With `ends_only`, the pairs between a row's first and last may be left out.
+    """
     text = text if text.endswith((b"\n", b"\r")) else text + b"\n"
     if loops := native.loops():
-        *buffers, line_count = loops.parse_libsvm(text, weights)
+        *buffers, line_count = loops.parse_libsvm(text, weights, ends_only)
         table, labels, keys, values = (np.frombuffer(buffer, np.int64) for buffer in buffers)
     else:
         every = text.splitlines(keepends=True)
