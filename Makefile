@@ -21,7 +21,7 @@ MAVEN := mvn --quiet --batch-mode --file tests/runners/pom.xml
 
 PYTEST := -m pytest -q -rs --numprocesses auto --maxprocesses 4 --dist loadfile
 QUICK_TESTS := tests/wire tests/formats tests/features tests/convert tests/checks tests/building
-EXTRAS_TESTS = $(shell grep -rlE --include='test_*.py' 'importorskip."(torch|apitools)' tests)
+EXTRAS_TESTS = $(shell grep -rlE --include='test_*.py' 'importorskip."(torch|apitools|apache_beam.yaml)' tests)
 
 export PATH := $(BIN):$(abspath $(VENV))/node/node_modules/.bin:$(PATH)
 export RECORDBEAM_JARS := $(JARS)
@@ -38,7 +38,7 @@ help:
 	@echo "make demo         build a dataset of handwritten digits, read it back and train on it"
 	@echo "make quick        run the core tests, in about two minutes"
 	@echo "make test         run all the tests (ARGS go to pytest)"
-	@echo "make test-extras  run only the tests that need PyTorch or Google's clients"
+	@echo "make test-extras  run only the tests that need PyTorch, Beam YAML or Google's clients"
 	@echo "make versions     run the core tests on the lowest dependencies, and on Python 3.13"
 	@echo "make lint         ruff, strict mypy and the import rules"
 	@echo "make bench        measure speed and memory beside the peers (ARGS=--help for options)"
@@ -116,7 +116,7 @@ $(EXTRAS_VENV)/bin/python:
 # Google's clients make every import of Beam a second slower, so the main environment has few.
 $(EXTRAS_VENV)/.ready: $(PACKAGE) | $(BIN)/uv $(EXTRAS_VENV)/bin/python
 	$(INSTALL) $(EXTRAS_VENV) --editable '.[gcp,s3]' \
-		build hypothesis 'moto[server]' pytest pytest-xdist
+		'apache-beam[yaml]' build hypothesis 'moto[server]' pytest pytest-xdist
 	@touch $@
 
 # MXNet needs a NumPy older than ours, so it has an environment of its own.
