@@ -92,10 +92,10 @@ def is_deep(image: Image.Image, data: bytes) -> bool:
     """Whether it has 16 bits a channel, which Pillow does not tell of colour images."""
     if image.format == "PNG":
         return data[24] == 16
-    if image.format == "JPEG":
-        return False
-    bits = getattr(image, "tag_v2", {}).get(_BITS, ())
-    return image.mode.startswith("I") or 16 in np.atleast_1d(bits)
+    tags = getattr(image, "tag_v2", None)
+    if tags and 16 in np.atleast_1d(tags.get(_BITS, ())):
+        return True
+    return image.mode.startswith("I")
 
 
 def scaled(size: Size, edge: int) -> Size:
